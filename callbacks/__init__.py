@@ -1,0 +1,1 @@
+"""What happens at test time, and what keeps a training run safe."""

@@ -1,0 +1,1 @@
+"""Data sets, file formats, and the LightningDataModules that pair them."""

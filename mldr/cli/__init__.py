@@ -1,0 +1,65 @@
+"""The `mldr` command: a dispatcher that imports a subcommand only when it is run."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mldr import __version__
+from mldr.cli.console import console
+from mldr.errors import MldrError
+
+__all__ = ["main"]
+
+# name: (the module whose `main(command, args)` runs it, summary)
+COMMANDS = {
+    "tag": ("tag", "give each image in a folder a set of your labels"),
+    "run": ("experiment", "train Mul-DR, then test it on unseen labels"),
+    "fit": ("experiment", "train Mul-DR"),
+    "test": ("experiment", "measure a checkpoint on a labelled set"),
+    "predict": ("experiment", "label a set with a checkpoint"),
+    "compare": ("compare", "every projection and method, as a table and charts"),
+    "multiview": ("multiview", "transductive multi-view embedding, for single labels"),
+    "vectors": ("vectors", "train, convert and query word vectors"),
+    "cache": ("cache", "show or clear the feature cache"),
+}
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run `mldr` with the given arguments, or with those of the process."""
+    args = list(sys.argv[1:] if args is None else args)
+    if args[:1] in (["-h"], ["--help"]):
+        print(_usage())
+        return
+    if args[:1] == ["--version"]:
+        print(f"mldr {__version__}")
+        return
+    command = args.pop(0) if args and not args[0].startswith("-") else "run"
+    try:
+        if command not in COMMANDS:
+            raise MldrError(f"{command!r} is not a command. Choose from {', '.join(COMMANDS)}.")
+        with console():
+            import_module(f"mldr.cli.{COMMANDS[command][0]}").main(command, args)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(141) from None
+    except (MldrError, OSError) as error:
+        if os.environ.get("MLDR_DEBUG"):
+            raise
+        print(f"mldr: error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        print("mldr: interrupted. The same command carries on from here.", file=sys.stderr)
+        raise SystemExit(130) from None
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<11}{summary}" for name, (_, summary) in COMMANDS.items())
+    return (
+        "usage: mldr COMMAND [options]\n\n"
+        "Tag images with labels that were never seen in training.\n\n"
+        f"{commands}\n\n"
+        "With no command, mldr runs a small demo. `mldr COMMAND --help` lists the options.\n\n"
+        '  mldr tag photos/ --labels "sea,sunset,sand dunes" --out tags.csv\n'
+        "  mldr run --config natural-scene --out runs/scene"
+    )

@@ -1,0 +1,1 @@
+"""The only code that puts datamodules, models and callbacks together."""

@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path_factory, monkeypatch):
+    """Keep every test out of the user's cache and data folders."""
+    monkeypatch.setenv("MLDR_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("MLDR_DATA", str(tmp_path_factory.mktemp("data")))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data sets that MLDR_TEST_DATA names."""
+    folder = os.environ.get("MLDR_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("MLDR_TEST_DATA does not name a folder of real data")
+    return Path(folder).resolve()
