@@ -1,0 +1,60 @@
+"""The record that every output is made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+
+class Rows(Protocol):
+    """An array, a tensor or rows on disk: anything that a slice reads."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """A collection's tags, and what else is known about its images.
+
+    Attributes:
+        ids: each image's path below `root`, or its name if there are no files.
+        names: the label names.
+        labels: bool (images, labels).
+        scores: (images, labels), higher is likelier.
+        root: the folder that `ids` start from; None if there are no image files.
+        uncertainty: (images,), higher is less certain.
+        truth: int8 (images, labels): 1 present, 0 absent, -1 unknown.
+        examples: the user's earlier judgements, coded like `truth`.
+        places: (images, labels), the region with the best evidence for each label.
+        region_maps: uint8 (images, grid, grid), each patch's region, over the squashed image.
+    """
+
+    ids: Sequence[str]
+    names: Sequence[str]
+    labels: np.ndarray
+    scores: np.ndarray
+    root: Path | None = None
+    uncertainty: np.ndarray | None = None
+    truth: np.ndarray | None = None
+    examples: np.ndarray | None = None
+    places: np.ndarray | None = None
+    region_maps: Rows | None = None
+
+    def __post_init__(self) -> None:
+        shape = (len(self.ids), len(self.names))
+        for field in ("labels", "scores", "truth", "examples", "places"):
+            array = getattr(self, field)
+            if array is not None and tuple(array.shape) != shape:
+                raise ValueError(f"{field} has shape {tuple(array.shape)}, not {shape}")
+        for field in ("uncertainty", "region_maps"):
+            rows = getattr(self, field)
+            if rows is not None and len(rows) != len(self.ids):
+                raise ValueError(f"{field} has {len(rows)} rows, not {len(self.ids)}")
+
+    def tags(self, row: int) -> list[str]:
+        """The names of the labels that one image was given."""
+        return [self.names[column] for column in np.flatnonzero(self.labels[row])]
