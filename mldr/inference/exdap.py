@@ -1,0 +1,28 @@
+"""exDAP: each label on its own, by least squares (Eq. 2)."""
+
+import logging
+
+import torch
+from torch import Tensor
+
+from mldr.inference.inputs import as_matrix, as_pair
+from mldr.inference.prediction import Prediction
+
+log = logging.getLogger(__name__)
+
+
+def exdap(embeddings: Tensor, label_vectors: Tensor) -> Prediction[Tensor]:
+    """Score labels by the embedding's coefficients on their unit vectors; on above 0.5.
+
+    embeddings: (images, dim), whose length matters here. label_vectors: (labels, dim).
+    """
+    _, label_vectors = as_pair(embeddings, label_vectors)
+    labels, dim = label_vectors.shape
+    if labels > dim:
+        log.warning(
+            f"exDAP cannot tell {labels:,} labels apart in {dim:,} dimensions, and will give few "
+            "of them. DMP and TraMP can."
+        )
+    inverse = torch.linalg.pinv(label_vectors.cpu().double(), rtol=1e-5).to(label_vectors)
+    scores = as_matrix(embeddings, "embeddings").float() @ inverse  # Eq. 2
+    return Prediction(scores > 0.5, scores)

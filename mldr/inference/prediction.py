@@ -1,0 +1,14 @@
+"""What every method returns."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+Array = TypeVar("Array")
+
+
+@dataclass(frozen=True)
+class Prediction(Generic[Array]):
+    """Each image's label set, and a ranking of all labels."""
+
+    labels: Array  # bool (images, labels)
+    scores: Array  # float (images, labels); higher is likelier

@@ -1,0 +1,207 @@
+"""Multi-label metrics that equal scikit-learn's, with ties, empty rows and any batch size.
+
+torchmetrics' own ranking metrics squash a batch whose scores leave [0, 1], and settle ties by
+column order. These rank raw scores, and count a tie against the true label.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torchmetrics import Metric
+from torchmetrics.utilities import dim_zero_cat
+
+from mldr.errors import MldrError
+
+BLOCK = 2**21  # scores that are ranked at a time
+
+
+def evaluate(
+    labels: Tensor | ArrayLike,
+    scores: Tensor | ArrayLike,
+    truth: Tensor | ArrayLike,
+    names: Sequence[str],
+    top: Sequence[int] = (),
+) -> dict[str, Any]:
+    """Every metric of one prediction, as plain fractions.
+
+    labels, scores, truth: (images, labels). In `truth`, 1 is present, 0 absent and −1 unknown;
+    unknown cells count for nothing. top: each k for which to report `f1_at_<k>`.
+    """
+    given, ranked, true = (torch.as_tensor(x).detach().cpu() for x in (labels, scores, truth))
+    if not given.shape == ranked.shape == true.shape == (len(true), len(names)):
+        raise MldrError(
+            f"Labels {tuple(given.shape)}, scores {tuple(ranked.shape)} and truth "
+            f"{tuple(true.shape)} must each have a row an image and {len(names)} columns."
+        )
+    if not ranked.isfinite().all():
+        raise MldrError("The scores hold NaN or infinity, so they cannot be ranked.")
+    if not (true >= 0).any():
+        raise MldrError("No image has a known true label, so there is nothing to measure.")
+
+    sets, by_image, by_label = SetMetrics(len(names)), RankingMetrics(), LabelAveragePrecision()
+    at_top = {k: TopF1(k) for k in top}
+    step = max(1, BLOCK // len(names))
+    for start in range(0, len(true), step):
+        rows = slice(start, start + step)
+        sets.update(given[rows], true[rows])
+        for metric in (by_image, by_label, *at_top.values()):
+            metric.update(ranked[rows], true[rows])
+
+    counts = {key: value.tolist() for key, value in sets.compute().items()}
+    precisions = [None if ap != ap else ap for ap in by_label.compute().tolist()]
+    defined = [ap for ap in precisions if ap is not None]
+    return {
+        "hamming_loss": counts.pop("hamming_loss"),
+        "micro_f1": counts.pop("micro_f1"),
+        **{key: value.item() for key, value in by_image.compute().items()},
+        "map": sum(defined) / max(len(defined), 1),
+        **{f"f1_at_{k}": metric.compute().item() for k, metric in at_top.items()},
+        "per_label": {
+            name: {key: column[i] for key, column in counts.items()}
+            | {"average_precision": precisions[i]}
+            for i, name in enumerate(names)
+        },
+    }
+
+
+class _LocalMetric(Metric):
+    """A metric that never waits for other ranks: one rank alone measures the gathered whole."""
+
+    full_state_update = False
+
+    def __init__(self, width: int = 1, *sums: str) -> None:
+        super().__init__(sync_on_compute=False)
+        for name in sums:
+            self.add_state(name, torch.zeros(width, dtype=torch.float64), dist_reduce_fx="sum")
+
+
+class SetMetrics(_LocalMetric):
+    """Hamming loss and micro-F1 of label sets, and each label's precision, recall and F1."""
+
+    hits: Tensor
+    predicted: Tensor
+    support: Tensor
+    known: Tensor
+
+    def __init__(self, labels: int) -> None:
+        super().__init__(labels, "hits", "predicted", "support", "known")
+
+    def update(self, labels: Tensor, truth: Tensor) -> None:
+        self.hits += (labels.bool() & (truth > 0)).sum(0)
+        self.predicted += (labels.bool() & (truth >= 0)).sum(0)
+        self.support += (truth > 0).sum(0)
+        self.known += (truth >= 0).sum(0)
+
+    def compute(self) -> dict[str, Tensor]:
+        both = self.predicted + self.support
+        return {
+            "hamming_loss": _share((both - 2 * self.hits).sum(), self.known.sum()),
+            "micro_f1": _share(2 * self.hits.sum(), both.sum()),
+            "precision": _share(self.hits, self.predicted),
+            "recall": _share(self.hits, self.support),
+            "f1": _share(2 * self.hits, both),
+            "support": self.support.long(),
+            "predicted": self.predicted.long(),
+        }
+
+
+class RankingMetrics(_LocalMetric):
+    """Ranking loss and average precision of each image's ranked labels, averaged over images.
+
+    As in scikit-learn, an image with no true label has no loss and a precision of 1.
+    """
+
+    loss: Tensor
+    precision: Tensor
+    images: Tensor
+
+    def __init__(self) -> None:
+        super().__init__(1, "loss", "precision", "images")
+
+    def update(self, scores: Tensor, truth: Tensor) -> None:
+        judged = (truth >= 0).any(1)
+        scores, truth = scores[judged], truth[judged]
+        right, wrong = _ranked_at_or_above(scores, truth)
+        present, absent = (truth > 0).sum(1), (truth == 0).sum(1)
+        precision = _share(_share(right, right + wrong).sum(1), present)
+        self.loss += _share(wrong.sum(1), present * absent).sum()
+        self.precision += precision.where(present > 0, 1).sum()
+        self.images += len(truth)
+
+    def compute(self) -> dict[str, Tensor]:
+        return {
+            "ranking_loss": _share(self.loss, self.images)[0],
+            "average_precision": _share(self.precision, self.images)[0],
+        }
+
+
+class LabelAveragePrecision(_LocalMetric):
+    """Average precision of each label's ranked images; NaN for a label that no image has."""
+
+    scores: list[Tensor]
+    truth: list[Tensor]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_state("scores", [], dist_reduce_fx="cat")
+        self.add_state("truth", [], dist_reduce_fx="cat")
+
+    def update(self, scores: Tensor, truth: Tensor) -> None:
+        self.scores.append(scores)
+        self.truth.append(truth)
+
+    def compute(self) -> Tensor:
+        scores, truth = dim_zero_cat(self.scores).T, dim_zero_cat(self.truth).T
+        step = max(1, BLOCK // scores.shape[1])
+        parts = map(_ranked_at_or_above, scores.split(step), truth.split(step))
+        totals = torch.cat([_share(right, right + wrong).sum(1) for right, wrong in parts])
+        return totals / (truth > 0).sum(1)
+
+
+class TopF1(_LocalMetric):
+    """Micro-F1 when every image is given its k best labels.
+
+    As in the zero-shot literature, images with no true label are left out.
+    """
+
+    hits: Tensor
+    total: Tensor
+
+    def __init__(self, k: int) -> None:
+        if k < 1:
+            raise MldrError(f"F1 at the top k labels needs a k of 1 or more, not {k}.")
+        super().__init__(1, "hits", "total")
+        self.k = k
+
+    def update(self, scores: Tensor, truth: Tensor) -> None:
+        labelled = (truth > 0).any(1)
+        scores, truth = scores[labelled].double(), truth[labelled]
+        right, wrong = _ranked_at_or_above(scores, truth)
+        # Among tied labels the absent ones take the free places first.
+        worst_first = wrong.where(right > 0, torch.inf).sort(dim=1).values
+        places = worst_first + torch.arange(1, truth.shape[1] + 1, device=truth.device)
+        self.hits += (places <= self.k).sum()
+        self.total += (truth >= 0).sum(1).clamp(max=self.k).sum() + (truth > 0).sum()
+
+    def compute(self) -> Tensor:
+        return _share(2 * self.hits, self.total)[0]
+
+
+def _ranked_at_or_above(scores: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """For each true entry, how many true and how many false ones in its row score as high.
+
+    Both are (rows, columns) in order of score, with zeros at the entries that are not true.
+    """
+    ordered, order = (-scores.double()).contiguous().sort(dim=1)
+    truth = truth.gather(1, order)
+    last_tied = torch.searchsorted(ordered, ordered, right=True) - 1
+    right, wrong = ((truth > 0).cumsum(1), (truth == 0).cumsum(1))
+    present = (truth > 0).double()
+    return right.gather(1, last_tied) * present, wrong.gather(1, last_tied) * present
+
+
+def _share(part: Tensor, whole: Tensor) -> Tensor:
+    return part / whole.clamp(min=1)
