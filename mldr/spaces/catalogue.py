@@ -1,0 +1,96 @@
+"""Finding a space by its name, its file or its model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from mldr.errors import MldrError
+from mldr.files import data_root, locate
+from mldr.spaces.convert import open_converted
+from mldr.spaces.words import WordSpace
+
+
+@dataclass(frozen=True)
+class Download:
+    """A published vector file, and its place in the data folder."""
+
+    path: str
+    url: str
+    checksum: str | None = None
+
+
+WORD_VECTORS = {
+    "glove": Download(
+        "vectors/glove-100d.txt.gz",
+        "https://github.com/RaRe-Technologies/gensim-data/releases/download/"
+        "glove-wiki-gigaword-100/glove-wiki-gigaword-100.gz",
+        "md5:40ec481866001177b8cd4cb0df92924f",
+    ),
+    "wikipedia": Download(
+        "vectors/enwiki_20180420_100d.txt",
+        "https://huggingface.co/Word2vec/wikipedia2vec_enwiki_20180420_100d/resolve/main/"
+        "enwiki_20180420_100d.txt",
+    ),
+}
+ENCODERS = {"minilm": "sentence-transformers/all-MiniLM-L6-v2"}
+
+
+class Space(Protocol):
+    """Anything that gives labels vectors."""
+
+    @property
+    def name(self) -> str:
+        """What the user called the space."""
+
+    @property
+    def dim(self) -> int:
+        """The length of a vector."""
+
+    def vectors(self, names: Sequence[str], words: Mapping[str, str] | None = None) -> np.ndarray:
+        """Unit vectors, float32 (labels, dim). `words` maps a label to what to look up for it."""
+
+
+def open_space(
+    spec: str | Path, data_dir: Path | str | None = None, cache_dir: Path | str | None = None
+) -> Space:
+    """Open a space, downloading and converting it on first use.
+
+    Args:
+        spec: "glove", "wikipedia" or "minilm"; a word-vector file, as given or inside the data
+            folder; or "hf:" and then a sentence encoder's name or folder.
+        data_dir: the data folder.
+        cache_dir: where converted files and encoded phrases are kept.
+    """
+    spec, folder = str(spec), data_root(data_dir)
+    if spec in ENCODERS or spec.startswith("hf:"):
+        from mldr.spaces.sentences import SentenceSpace
+
+        model = ENCODERS.get(spec) or spec.removeprefix("hf:")
+        return SentenceSpace(spec, str(locate(model, folder) or model), cache_dir)
+    return WordSpace(spec, open_converted(find_vectors(spec, folder), cache_dir))
+
+
+def find_vectors(spec: str, data_dir: Path) -> Path:
+    """The word-vector file that a name or path stands for."""
+    if spec in WORD_VECTORS:
+        source = WORD_VECTORS[spec]
+        path = data_dir / source.path
+        if not path.is_file():
+            from mldr.download import fetch
+
+            fetch(source.url, path, checksum=source.checksum)
+        return path
+    found = locate(spec, data_dir)
+    if found is None:
+        raise MldrError(
+            f"{spec}: no such vector file, here or in {data_dir}. A space is a word-vector file, "
+            f"hf:MODEL for a sentence encoder, or one of {', '.join([*WORD_VECTORS, *ENCODERS])}."
+        )
+    if not found.is_file():
+        raise MldrError(
+            f"{found} is not a file. Give a word-vector file, or hf:{spec} for a sentence encoder."
+        )
+    return found

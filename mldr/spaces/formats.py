@@ -1,0 +1,105 @@
+"""Telling word-vector formats apart by their content, and reading the binary ones."""
+
+import re
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from mldr.errors import MldrError, first_line
+from mldr.spaces.store import MAGIC
+from mldr.spaces.streams import lines_of, open_bytes, peek, wide_encoding
+from mldr.spaces.text_format import read_text_vectors
+
+_FASTTEXT = (793712314).to_bytes(4, "little")
+_PICKLE = re.compile(rb"\x80[\x02-\x05]")
+_HEADER = re.compile(rb"(\d{1,12}) (\d{1,6}) ?\r?\n")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
+
+
+def read_vectors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Each word and its vector, from word2vec (text or binary), GloVe or fastText files."""
+    with open_bytes(path, f"Reading {path.name}") as file:
+        head = peek(file, 1 << 16)
+        if _PICKLE.match(head):
+            raise MldrError(
+                f"{path} is a pickle, which can run code and is never loaded. Use the text form of "
+                "the vectors; gensim writes it with save_word2vec_format."
+            )
+        if head.startswith(MAGIC) or head[257:262] == b"ustar":
+            raise MldrError(f"{path} is an archive that cannot be read in place. Unpack it.")
+        if head.startswith(_FASTTEXT):
+            entries = _read_binary(file, path, fasttext=True)
+        elif _is_word2vec_binary(head):
+            entries = _read_binary(file, path, fasttext=False)
+        elif b"\0" in head[:256] and not wide_encoding(head):
+            raise MldrError(
+                f"{path} is not a word-vector file. Give word2vec (text or binary), GloVe or "
+                "fastText (.vec or .bin) vectors."
+            )
+        else:
+            entries = read_text_vectors(lines_of(file), path)
+        # wikipedia2vec mixes a row for each article in with the words.
+        yield from (entry for entry in entries if not entry[0].startswith("ENTITY/"))
+
+
+def _is_word2vec_binary(head: bytes) -> bool:
+    """Both forms of word2vec have the same header, so the first row decides."""
+    header = _HEADER.match(head)
+    if not header:
+        return False
+    first_row = head[header.end() :].lstrip().split(b"\n")[0]
+    numbers = first_row.split()[-2:]
+    if len(numbers) == 2 and all(re.fullmatch(rb"[-+.,\deE]+", number) for number in numbers):
+        return False
+    return bool(_CONTROL.search(head)) or not first_row.partition(b" ")[2].isascii()
+
+
+def _read_binary(file: IO[bytes], path: Path, fasttext: bool) -> Iterator[tuple[str, np.ndarray]]:
+    header = _HEADER.match(peek(file, 32))
+    with tempfile.TemporaryDirectory(prefix="mldr-") as folder:
+        # gensim goes by the suffix to decompress, so it gets plain bytes under a plain name.
+        plain = path.resolve()
+        if plain.suffix != ".bin" or peek(file, 16) != _first_bytes(plain):
+            plain = Path(folder, "vectors.bin")
+            with plain.open("wb") as copy:
+                shutil.copyfileobj(file, copy, 1 << 20)
+        try:
+            if header and int(header[1]) * (4 * int(header[2]) + 2) > plain.stat().st_size:
+                raise EOFError(f"it is too short for {int(header[1]):,} words")
+            loaded = _load_with_gensim(plain, fasttext)
+        except (
+            ValueError,
+            EOFError,
+            AssertionError,
+            NotImplementedError,
+            MemoryError,
+            struct.error,
+        ) as error:
+            kind = "fastText model" if fasttext else "word2vec binary"
+            raise MldrError(
+                f"{path} cannot be read as a {kind} ({first_line(error)}). "
+                "Get the file again, or use the text form of the vectors."
+            ) from error
+    # gensim leaves a row without a word for each repeated word.
+    for word, vector in zip(loaded.index_to_key, loaded.vectors, strict=True):
+        if word:
+            yield word, vector
+
+
+def _load_with_gensim(path: Path, fasttext: bool) -> Any:
+    from gensim.models import KeyedVectors
+    from gensim.models.fasttext import load_facebook_vectors
+
+    if fasttext:
+        return load_facebook_vectors(str(path))
+    return KeyedVectors.load_word2vec_format(str(path), binary=True, unicode_errors="replace")
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(16)

@@ -1,0 +1,129 @@
+"""A space of word vectors, in which a label is its phrase's entry or the sum of its words."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from mldr.errors import MldrError, some_of
+from mldr.spaces.names import chosen_words, split_camel_case, split_name
+from mldr.spaces.spelling import near_spellings, split_compound
+from mldr.spaces.store import VectorStore
+
+log = logging.getLogger(__name__)
+
+_LONGEST_PHRASE = 4
+_MOST_SUGGESTED = 50
+
+
+class WordSpace:
+    """Word vectors.
+
+    Attributes:
+        matrix: read-only float32 (words, dim) with unit rows, mapped from disk.
+    """
+
+    def __init__(self, name: str, store: VectorStore) -> None:
+        self.name = name
+        self._store = store
+        self._compounds: dict[str, list[str]] = {}
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return self._store.matrix
+
+    @property
+    def dim(self) -> int:
+        return self.matrix.shape[1]
+
+    @cached_property
+    def vocabulary(self) -> list[str]:
+        """The word of each row of `matrix`."""
+        return self._store.words(0, len(self._store))
+
+    def vectors(self, names: Sequence[str], words: Mapping[str, str] | None = None) -> np.ndarray:
+        """Unit vectors, float32 (labels, dim). `words` maps a label to what to look up for it."""
+        vectors = np.empty((len(names), self.dim), dtype=np.float32)
+        for label, rows in enumerate(self.resolve(names, words)):
+            total = self.matrix[rows].sum(axis=0)
+            length = np.linalg.norm(total)
+            if not length > 1e-6:
+                raise MldrError(
+                    f"The words of {names[label]!r} cancel out in {self.name}. "
+                    "Give the label another word."
+                )
+            vectors[label] = total / length
+        return vectors
+
+    def resolve(
+        self, names: Sequence[str], words: Mapping[str, str] | None = None
+    ) -> list[list[int]]:
+        """The rows that add up to each label. All unknown words are raised in one error."""
+        announced = len(self._compounds)
+        parts = [self._parts(text) for text in chosen_words(names, words)]
+        unknown = {
+            part: name
+            for name, found in zip(names, parts, strict=True)
+            for part in found
+            if isinstance(part, str)
+        }
+        if unknown:
+            raise MldrError(self._describe(unknown))
+        if fresh := list(self._compounds.items())[announced:]:
+            readings = (f"{word} as {' + '.join(pieces)}" for word, pieces in fresh)
+            log.info("Reading %s.", some_of(readings, 20))
+        return [[int(part) for part in found] for found in parts]
+
+    def nearest(self, vector: np.ndarray, count: int) -> list[tuple[str, float]]:
+        """The words closest to a vector, each with its cosine."""
+        cosines = self.matrix @ (vector / np.linalg.norm(vector)).astype(np.float32)
+        rows = np.argsort(-cosines, kind="stable")[:count].tolist()
+        return [(self._store.word(row), float(cosines[row])) for row in rows]
+
+    def _parts(self, text: str) -> list[int | str]:
+        """A row for each known phrase or word in a text, longest first, and each unknown word."""
+        if (row := self._store.find(text)) is not None:
+            return [row]
+        pieces = [
+            piece
+            for word in split_name(text) or [text]
+            for piece in (split_camel_case(word) if self._store.find(word) is None else [word])
+        ]
+        parts: list[int | str] = []
+        start = 0
+        while start < len(pieces):
+            for stop in range(min(start + _LONGEST_PHRASE, len(pieces)), start, -1):
+                if (row := self._store.find(" ".join(pieces[start:stop]))) is not None:
+                    parts.append(row)
+                    break
+            else:
+                parts += self._stretch(pieces[start])
+            start = stop
+        if any(isinstance(part, str) for part in parts):
+            row = self._store.find("".join(pieces))
+            return parts if row is None else [row]
+        return parts
+
+    def _stretch(self, word: str) -> list[int | str]:
+        """The parts of a word that has no entry as it stands."""
+        bare = word.replace("’", "'").removesuffix("'s").strip(".'!?")
+        if (row := self._store.find(bare)) is not None:
+            return [row]
+        if pieces := split_compound(bare, self._store):
+            self._compounds[word] = pieces
+            return self._parts(" ".join(pieces))
+        return [word]
+
+    def _describe(self, unknown: dict[str, str]) -> str:
+        suggestions = near_spellings(list(unknown)[:_MOST_SUGGESTED], self._store)
+        lines = [f"{self.name} has no vector for:"]
+        for word, name in unknown.items():
+            where = "" if word == name else f" (for the label {name!r})"
+            near = f": did you mean {', '.join(near)}?" if (near := suggestions.get(word)) else ""
+            lines.append(f"  {word!r}{where}{near}")
+        lines.append(
+            "Mend the spelling, give the label another word with the `words` setting, "
+            "or use a sentence encoder such as minilm, which takes any phrase."
+        )
+        return "\n".join(lines)
