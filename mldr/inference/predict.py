@@ -1,0 +1,56 @@
+"""One call from embeddings and label vectors to label sets."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from mldr.errors import MldrError
+from mldr.inference.dmp import dmp
+from mldr.inference.exdap import exdap
+from mldr.inference.inputs import as_matrix
+from mldr.inference.prediction import Prediction
+from mldr.inference.prototypes import build_prototypes
+from mldr.inference.tramp import tramp
+
+METHODS = ("exdap", "dmp", "tramp")
+
+
+def predict_labels(
+    embeddings: Tensor | ArrayLike,
+    label_vectors: Tensor | ArrayLike,
+    method: str = "tramp",
+    *,
+    k: int | None = None,
+    self_train: bool | None = None,
+    self_train_k: int | None = None,
+    literal: bool = False,
+) -> Prediction[Any]:
+    """Give each image a set of labels, from its embedding and the labels' vectors alone.
+
+    embeddings: (images, dim). label_vectors: (labels, dim). Only their directions matter,
+        except that exDAP also reads an embedding's length.
+    method: "exdap", "dmp" or "tramp".
+    k: TraMP's neighbours.
+    self_train: move each prototype to the mean of its `self_train_k` nearest embeddings. By
+        default this is done when the embeddings miss the prototypes in a systematic way.
+    literal: run the paper's algorithm: all label sets, no prior on their size, and self-training
+        unless it is turned off.
+
+    Returns `.labels` (bool) and `.scores` (higher is likelier), each (images, labels): tensors on
+    the embeddings' device if those are a tensor, or else NumPy arrays.
+    """
+    if method not in METHODS:
+        raise MldrError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
+    images = as_matrix(embeddings, "embeddings")
+    labels = as_matrix(label_vectors, "label_vectors")
+    if method == "exdap":
+        result = exdap(images, labels)
+    else:
+        prototypes = build_prototypes(
+            images, labels, self_train=self_train, self_train_k=self_train_k, literal=literal
+        )
+        result = dmp(images, prototypes) if method == "dmp" else tramp(images, prototypes, k)
+    if isinstance(embeddings, Tensor):
+        return result
+    return Prediction(result.labels.numpy(), result.scores.numpy())
