@@ -1,1 +1,1 @@
-"""baselines"""
+"""The methods that the papers compare with. Each is imported from its own module."""

@@ -1,7 +1,7 @@
 """A space of word vectors, in which a label is its phrase's entry or the sum of its words."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -75,10 +75,13 @@ class WordSpace:
             log.info("Reading %s.", some_of(readings, 20))
         return [[int(part) for part in found] for found in parts]
 
-    def nearest(self, vector: np.ndarray, count: int) -> list[tuple[str, float]]:
-        """The words closest to a vector, each with its cosine."""
+    def nearest(
+        self, vector: np.ndarray, count: int, exclude: Collection[int] = ()
+    ) -> list[tuple[str, float]]:
+        """The words closest to a vector, each with its cosine, leaving out the given rows."""
         cosines = self.matrix @ (vector / np.linalg.norm(vector)).astype(np.float32)
-        rows = np.argsort(-cosines, kind="stable")[:count].tolist()
+        rows = np.argsort(-cosines, kind="stable")[: count + len(exclude)].tolist()
+        rows = [row for row in rows if row not in exclude][:count]
         return [(self._store.word(row), float(cosines[row])) for row in rows]
 
     def _parts(self, text: str) -> list[int | str]:
