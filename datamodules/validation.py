@@ -1,0 +1,73 @@
+"""Splitting validation off the auxiliary set: some images, or whole labels."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mldr.datamodules.collection import Collection
+from mldr.errors import MldrError, some_of
+
+
+@dataclass(frozen=True)
+class Part:
+    """rows: (images,) of the auxiliary set; labels: (all rows, labels); vectors: (labels, dim)."""
+
+    rows: Tensor
+    labels: Tensor
+    vectors: Tensor
+
+
+@dataclass(frozen=True)
+class TrainingSplit:
+    """The two parts, and whether validation is on labels that training never sees."""
+
+    train: Part
+    validation: Part
+    zero_shot: bool
+
+    def fingerprint(self) -> str:
+        """Changes when a resumed run would be trained on other rows or labels."""
+        rows = self.train.rows
+        return hashlib.sha256(
+            rows.numpy().tobytes() + self.train.labels[rows].numpy().tobytes()
+        ).hexdigest()
+
+
+def split_for_training(
+    auxiliary: Collection, vectors: Tensor, share: float, held_out: Sequence[str], seed: int
+) -> TrainingSplit:
+    """Validate on the images of the `held_out` labels or, with none, on a random `share`.
+
+    Images without a label are left out: they have no direction to be regressed onto.
+    """
+    labels = torch.tensor(auxiliary.labels, dtype=torch.bool)
+    rows = labels.any(dim=1).nonzero().flatten()
+    if not len(rows):
+        raise MldrError("No auxiliary image has a label. Check the label table.")
+    if not held_out:
+        rows = rows[torch.from_numpy(np.random.default_rng(seed).permutation(len(rows)))]
+        cut = int(share * len(rows))
+        train, validation = rows[cut:].sort().values, rows[:cut].sort().values
+        return TrainingSplit(Part(train, labels, vectors), Part(validation, labels, vectors), False)
+
+    if unknown := [name for name in held_out if name not in auxiliary.names]:
+        raise MldrError(
+            f"data.held_out names {some_of(unknown)}, which the auxiliary set lacks. "
+            f"Choose from {some_of(auxiliary.names, 20)}."
+        )
+    held = torch.tensor([name in held_out for name in auxiliary.names])
+    has_held = labels[rows][:, held].any(dim=1)
+    if held.sum() < 2 or has_held.all() or not has_held.any():
+        raise MldrError(
+            "data.held_out needs two labels or more to tell apart, with some images that have "
+            "them and some that do not. Choose other labels."
+        )
+    return TrainingSplit(
+        Part(rows[~has_held], labels[:, ~held], vectors[~held]),
+        Part(rows[has_held], labels[:, held], vectors[held]),
+        True,
+    )
