@@ -1,0 +1,174 @@
+"""The options of an experiment, through LightningCLI: checkpoint, then configs, then flags."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+
+from mldr.callbacks.infer import Inference
+from mldr.checkpoint import find_checkpoint, last_checkpoint, read_checkpoint
+from mldr.config import FORMAT, merged, read_config, shipped
+from mldr.datamodules.zero_shot import ZeroShotDataModule
+from mldr.errors import MldrError
+from mldr.model import MulDR
+from mldr.workflows.settings import Experiment, storable, with_absolute_paths
+from mldr.workflows.trainer import DEFAULTS
+
+_SHORT_NAMES = {
+    "--data-dir": "--data.data_dir",
+    "--data_dir": "--data.data_dir",
+    "--labels": "--data.labels",
+    "--ckpt-path": "--ckpt_path",
+}
+_SECTIONS = ("seed_everything", "model", "data", "inference", "trainer")
+
+
+class ExperimentCLI(LightningCLI):
+    """Parses a command's arguments into `experiment`; a workflow builds the objects.
+
+    `extend` adds a command's own options, whose values are then in `config`.
+    """
+
+    def __init__(
+        self,
+        command: str,
+        args: list[str],
+        extend: Callable[[LightningArgumentParser], object] | None = None,
+    ) -> None:
+        self.command, self.extend = command, extend
+        self.arguments = [_spelt_out(argument) for argument in args]
+        self.experiment: Experiment
+        epilog = (
+            f"--config takes a file or one of: {', '.join(shipped())}. "
+            "--data-dir and --labels are short for --data.data_dir and --data.labels."
+        )
+        super().__init__(
+            MulDR,
+            ZeroShotDataModule,
+            save_config_callback=None,
+            seed_everything_default=0,
+            parser_kwargs={
+                "prog": f"mldr {command}",
+                "usage": f"mldr {command} [--config NAME] [--data-dir DIR] [--out RUN] [options]",
+                "epilog": epilog,
+                "exit_on_error": False,
+                "dump_header": None,
+            },
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        add = parser.add_argument
+        add("--format", type=int, default=FORMAT, help=argparse.SUPPRESS)
+        add("--seed_everything", type=int, default=0, help="The seed of the whole run.")
+        add("--out", type=str | None, help="The run folder; by default a new one in runs/.")
+        add("--ckpt_path", type=str | None, help="A checkpoint, a run folder, or `last`.")
+        add("--report", type=str | None, help="Also write this HTML page of the predictions.")
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_class_arguments(MulDR, "model", skip={"dim", "width"})
+        parser.add_class_arguments(ZeroShotDataModule, "data", skip={"seed"})
+        parser.add_class_arguments(Inference, "inference")
+        parser.add_lightning_class_args(self.trainer_class, "trainer")
+        parser.set_defaults({f"trainer.{key}": value for key, value in DEFAULTS.items()})
+        if self.extend is not None:
+            self.extend(parser)
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        first = argparse.ArgumentParser(f"mldr {self.command}", add_help=False, allow_abbrev=False)
+        first.add_argument("-c", "--config", action="append", default=[])
+        first.add_argument("--ckpt_path")
+        first.add_argument("--out")
+        early, flags = first.parse_known_args(self.arguments)
+        layers = [(name, read_config(name)) for name in early.config]
+        out, given = early.out, early.ckpt_path
+        for _, settings in reversed(layers):
+            out, given = out or settings.get("out"), given or settings.get("ckpt_path")
+        self.checkpoint = self._checkpoint(given, out)
+        if self.checkpoint is not None:
+            layers.insert(0, (str(self.checkpoint), _stored_settings(self.checkpoint)))
+        elif not layers and self.command in ("run", "fit", "compare"):
+            if not any(flag.startswith("--data.auxiliary") for flag in flags):
+                layers.append(("demo", read_config("demo")))
+        self.name = Path(early.config[-1] if early.config else self.command).stem
+        self.is_demo = bool(layers) and layers[-1][0] == "demo"
+
+        base: dict[str, Any] = {}
+        config = parser.get_defaults()
+        for name, settings in layers:
+            base = merged(base, settings)
+            config = _parsed(name, parser.parse_object, base)
+        self.config = _parsed("the command line", parser.parse_args, flags, config)
+        self.config.out = out
+        if self.checkpoint is not None and self.config.data.target != config.data.target:
+            # The run's split into seen and unseen labels was made for the run's own data.
+            for key, neutral in (("unseen", None), ("generalised", False)):
+                if not any(flag.startswith(f"--data.{key}") for flag in flags):
+                    self.config.data[key] = neutral
+
+    def instantiate_classes(self) -> None:
+        if not 0 <= self.config.seed_everything < 2**32:
+            raise MldrError("--seed_everything must be from 0 to 4294967295.")
+        plain = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
+        config = {key: plain[key] for key in _SECTIONS}
+        config["data"] = with_absolute_paths(config["data"])
+        trainer = self.parser.instantiate_classes(_only(self.config, "trainer")).trainer
+        self.experiment = Experiment(
+            config,
+            trainer=dict(vars(trainer)),
+            name="demo" if self.is_demo else self.name,
+            out=_path(self.config.out),
+            checkpoint=self.checkpoint,
+            report=_path(self.config.report),
+        )
+
+    def _set_seed(self) -> None:
+        """The workflow seeds, just before it builds the model."""
+
+    def _checkpoint(self, given: str | None, out: str | None) -> Path | None:
+        resuming = self.command in ("run", "fit")
+        if given is None:
+            return None
+        if given != "last":
+            path = Path(given).expanduser()
+            return last_checkpoint(path) if resuming and path.is_dir() else find_checkpoint(path)
+        if out is None:
+            raise MldrError("--ckpt_path last needs --out, the folder of the run.")
+        path = last_checkpoint(Path(out).expanduser())
+        # A job that is started again and again has no checkpoint the first time.
+        return None if resuming and not path.exists() else path
+
+
+def _stored_settings(path: Path) -> dict[str, Any]:
+    settings = storable(read_checkpoint(path)["mldr"].get("settings", {}))
+    data = settings["data"]
+    if data.get("data_dir") and not Path(data["data_dir"]).is_dir():
+        data["data_dir"] = None  # another machine: use this one's
+    return settings
+
+
+def _parsed(source: str, parse: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return parse(*arguments)
+    except ArgumentError as error:
+        cause = " ".join(line.strip() for line in str(error).splitlines()[:3])
+        raise MldrError(f"{source}: {cause.rstrip('.')}. --help lists the options.") from error
+
+
+def _spelt_out(argument: str) -> str:
+    flag, equals, value = argument.partition("=")
+    return _SHORT_NAMES.get(flag, flag) + equals + value
+
+
+def _only(config: Any, key: str) -> Any:
+    return type(config)(**{key: config[key].clone()})
+
+
+def _path(text: str | None) -> Path | None:
+    return None if text is None else Path(text).expanduser()

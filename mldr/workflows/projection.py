@@ -1,0 +1,34 @@
+"""Training Mul-DR's head on features that are already in memory."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from mldr.datamodules.batches import Batches
+from mldr.model import MulDR
+from mldr.workflows.trainer import open_trainer
+
+
+def fit_head(
+    features: Tensor, targets: Tensor, seed: int, epochs: int = 10, batch_size: int = 128
+) -> Callable[[Tensor], Tensor]:
+    """Regress features (images, width) onto targets (images, dim); the result projects others."""
+    features, targets = features.float().cpu(), targets.float().cpu()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        model = MulDR(trunk=None, width=features.shape[1], dim=targets.shape[1])
+    model.prepare(features, targets, seed)
+    with open_trainer({"max_epochs": epochs, "limit_val_batches": 0}, [], alone=True) as trainer:
+        batches = Batches(
+            torch.arange(len(features)),
+            lambda rows, _: features[rows],
+            batch_size,
+            labels=targets,
+            label_vectors=torch.eye(targets.shape[1]),
+            epoch=lambda: trainer.current_epoch,
+            seed=seed,
+        )
+        trainer.fit(model, batches)
+    model.requires_grad_(False).eval()
+    return lambda others: model(others.float().cpu()).to(others.device)
