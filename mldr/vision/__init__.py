@@ -1,1 +1,1 @@
-"""vision"""
+"""From image files to features: decoding, trunks and the feature cache."""
