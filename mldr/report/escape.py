@@ -4,8 +4,8 @@ import re
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^\s|\s$')
-# Controls, line and paragraph separators, direction overrides, and bytes that were not UTF-8.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Controls, line separators, direction overrides, bytes that were not UTF-8, and non-characters.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 

@@ -1,0 +1,90 @@
+// The model's results, as page_data.py packs them. A row is an image's number.
+
+const TAGGED = 1;
+const TRUE = 2;
+const FALSE = 4;
+const ARRAY_TYPES = {
+  starts: Uint32Array,
+  columns: Uint16Array,
+  flags: Uint8Array,
+  scores: Uint16Array,
+  byDoubt: Uint32Array,
+  places: Int8Array,
+  maps: Uint8Array,
+};
+
+const isWrong = (flags) => flags === (TAGGED | FALSE);
+const isMissed = (flags) => flags === TRUE;
+const isMistake = (flags) => isWrong(flags) || isMissed(flags);
+
+class Collection {
+  static async load(json) {
+    const { arrays, ...data } = JSON.parse(json);
+    for (const [name, packed] of Object.entries(arrays)) {
+      data[name] = new ARRAY_TYPES[name](await inflate(packed));
+    }
+    return Object.assign(new Collection(), data);
+  }
+
+  /** The image's labels whose flags pass a test. */
+  labels(row, test) {
+    const found = [];
+    for (let entry = this.starts[row]; entry < this.starts[row + 1]; entry++) {
+      if (test(this.flags[entry])) found.push(this.columns[entry]);
+    }
+    return found;
+  }
+
+  /** The position of an image's label in the arrays, or -1 if it was too unlikely to keep. */
+  entry(row, label) {
+    for (let entry = this.starts[row]; entry < this.starts[row + 1]; entry++) {
+      if (this.columns[entry] === label) return entry;
+    }
+    return -1;
+  }
+
+  flagsOf(row, label) {
+    return this.flags[this.entry(row, label)] ?? 0;
+  }
+
+  /** The score on a scale of 0 to 1, or -1 without an entry. */
+  strength(row, label) {
+    const entry = this.entry(row, label);
+    return entry < 0 ? -1 : this.scores[entry] / 65535;
+  }
+
+  score(row, label) {
+    const [low, high] = this.scoreRange;
+    const strength = this.strength(row, label);
+    return strength < 0 ? null : low + strength * (high - low);
+  }
+
+  /** For each patch, row by row, whether it is in the label's best region; null if unknown. */
+  region(row, label) {
+    const place = this.places?.[this.entry(row, label)];
+    if (place === undefined) return null;
+    const patches = this.grid * this.grid;
+    const map = this.maps.subarray(row * patches, (row + 1) * patches);
+    return map.includes(place) ? Array.from(map, (region) => region === place) : null;
+  }
+
+  thumbnail(row) {
+    return this.thumbnails[row] ? this.thumbnailUrl + this.thumbnails[row] : null;
+  }
+
+  /** The photo's own URL, if browsers can show its format. */
+  photo(row) {
+    const id = this.ids[row];
+    if (!this.thumbnails[row] || !/\.(jpe?g|png|webp|avif|bmp)$/i.test(id)) return null;
+    if (/\p{Surrogate}/u.test(id)) return null;
+    return this.photoUrl + id.split("/").map(encodeURIComponent).join("/");
+  }
+}
+
+function inflate(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).arrayBuffer();
+}

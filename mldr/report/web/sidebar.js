@@ -1,0 +1,71 @@
+// The list of labels: how many of the shown images have each, and filters with and without it.
+
+const MOST_LISTED = 100;
+
+class Sidebar {
+  #names;
+  #shown;
+  #toggle;
+  #ranked; // commonest first, and fixed so that a label does not move under the pointer
+  #listed = [];
+
+  constructor(names, shown, toggle) {
+    this.#names = names;
+    this.#shown = shown;
+    this.#toggle = toggle;
+    const counts = shown.counts();
+    this.#ranked = [...names.keys()].sort((a, b) => counts[b] - counts[a]);
+    const search = byId("find-label");
+    search.oninput = () => this.refresh();
+    search.onkeydown = (event) => {
+      if (event.key !== "Enter" || !this.#listed.length) return;
+      const typed = folded(search.value);
+      const label = this.#listed.find((label) => folded(names[label]) === typed) ?? this.#listed[0];
+      search.value = "";
+      toggle(label, !event.shiftKey);
+      byId("grid").focus();
+    };
+  }
+
+  refresh() {
+    const { wanted, subset } = this.#shown;
+    const counts = this.#shown.counts();
+    const typed = folded(byId("find-label").value);
+    let labels = this.#ranked.filter((label) => folded(this.#names[label]).includes(typed));
+    const hidden = labels.length - MOST_LISTED;
+    if (hidden > 0) {
+      const merit = (label) => (wanted.has(label) ? Infinity : counts[label]);
+      const best = new Set([...labels].sort((a, b) => merit(b) - merit(a) || 0).slice(0, MOST_LISTED));
+      labels = labels.filter((label) => best.has(label));
+    }
+    this.#listed = labels;
+    const most = Math.max(1, ...counts);
+    refill(byId("labels"), labels.map((label) => this.#line(label, counts[label], most)));
+    byId("more-labels").textContent = hidden > 0 ? `Search to find the other ${figure(hidden)}.` : "";
+    byId("sidebar-title").textContent = SUBSETS[subset].mistaken ? SUBSETS[subset].title : "Labels";
+  }
+
+  #line(label, count, most) {
+    const name = this.#names[label];
+    const state = this.#shown.wanted.get(label);
+    const control = (wanted, title) => ({
+      title,
+      "aria-label": title,
+      "aria-pressed": state === wanted,
+      "data-key": `${wanted}-${label}`,
+      onclick: () => this.#toggle(label, wanted),
+    });
+    return make(
+      count ? "li" : "li.unused",
+      { "--hue": hue(label) },
+      make(
+        "button.with",
+        { ...control(true, `With ${name}`), "aria-describedby": `count-${label}` },
+        make("span.name", {}, name),
+        make("span.score", { id: `count-${label}` }, figure(count)),
+        make("span.bar", { "--share": count / most }),
+      ),
+      make("button.without", control(false, `Without ${name}`)),
+    );
+  }
+}
