@@ -1,10 +1,12 @@
 """The record that every data set and format is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+
+from mldr.limits import check_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,27 @@ class Collection:
     root: Path | None = None
     features: np.ndarray | None = None
 
+    @classmethod
+    def from_lists(
+        cls,
+        lists: Mapping[str, Iterable[str]],
+        names: Sequence[str] | None = None,
+        root: Path | None = None,
+    ) -> "Collection":
+        """Build one, sorted by id, from each image's label names.
+
+        `names` are the labels to keep; by default all that occur, in alphabetical order.
+        """
+        if names is None:
+            names = sorted({name for found in lists.values() for name in found})
+        check_size(images=len(lists), labels=len(names))
+        ids = sorted(lists)
+        columns = {name: column for column, name in enumerate(names)}
+        labels = np.zeros((len(ids), len(names)), dtype=bool)
+        for row, image in enumerate(ids):
+            labels[row, [columns[name] for name in lists[image] if name in columns]] = True
+        return cls(ids, list(names), labels, root)
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -42,3 +65,8 @@ class Collection:
             labels=None if self.labels is None else self.labels[rows],
             features=None if self.features is None else self.features[rows],
         )
+
+    def sorted(self) -> "Collection":
+        """The same images in the order of their ids."""
+        order = sorted(range(len(self)), key=self.ids.__getitem__)
+        return self if order == list(range(len(self))) else self.take(order)

@@ -1,0 +1,54 @@
+"""Natural Scene: 2,000 images with five labels (Zhou and Zhang, NIPS 2007)."""
+
+from pathlib import Path
+
+from mldr.datamodules.archives import obtain
+from mldr.datamodules.collection import Collection
+from mldr.datamodules.folder import find_file, find_images
+from mldr.datamodules.matching import match_images
+from mldr.datamodules.table import read_labelled
+from mldr.download import unpack
+from mldr.errors import MldrError, first_line
+
+ARCHIVES: dict[str, str | None] = {"http://www.lamda.nju.edu.cn/files/miml-image-data.rar": None}
+_LABEL_FILES = ("miml_labels_1.csv", "miml_labels_2.csv", "miml data.mat")
+
+
+def read_natural_scene(folder: Path) -> Collection:
+    """Read `1.jpg` to `2000.jpg`, with the official `miml data.mat` or a `miml_labels` table."""
+    labels, images = obtain(folder, lambda: _find(folder), ARCHIVES, _install)
+    if labels.suffix.lower() == ".csv":
+        return read_labelled(labels, images)
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    try:
+        content = loadmat(labels, variable_names=["targets", "class_name"], squeeze_me=True)
+        names = [str(name).strip() for name in content["class_name"]]
+        present = content["targets"].reshape(len(names), -1).T > 0
+    except (OSError, ValueError, KeyError, IndexError, MatReadError) as error:
+        raise MldrError(
+            f"{labels}: its `targets` and `class_name` cannot be read ({first_line(error)}). "
+            "Unpack processed.rar again."
+        ) from error
+    ids = find_images(images)
+    files = [f"{number}.jpg" for number in range(1, len(present) + 1)]
+    rows = match_images(files, ids, images, labels)
+    kept = [row for row, file in enumerate(files) if file in rows]
+    return Collection(
+        [ids[rows[files[row]]] for row in kept], names, present[kept], images
+    ).sorted()
+
+
+def _find(folder: Path) -> tuple[Path, Path] | None:
+    labels = next(filter(None, (find_file(folder, name) for name in _LABEL_FILES)), None)
+    image = find_file(folder, "1.jpg")
+    return (labels, image.parent) if labels and image else None
+
+
+def _install(archives: list[Path]) -> None:
+    folder = archives[0].parent
+    unpack(archives[0], folder)
+    for name in ("original", "processed"):
+        if inner := find_file(folder, f"{name}.rar"):
+            unpack(inner, folder / name)
