@@ -14,11 +14,11 @@ from mldr.progress import progress
 log = logging.getLogger(__name__)
 
 MOST_IMAGES = 8_000  # the kernel matrix is quadratic in the images: 0.5 GB at this size
-GAMMAS = (0.25, 0.5, 1.0, 2.0)  # over the mean squared distance between features
+GAMMAS = (0.5, 1.0, 2.0, 4.0)  # over the mean squared distance between features
 PENALTIES = (1.0, 10.0)
-EPSILON = 0.1  # in standard deviations of a target dimension
+EPSILON = 0.05  # in standard deviations of a target dimension
 _TUNING_IMAGES = 1_500
-_TUNING_DIMENSIONS = 6
+_TUNING_DIMENSIONS = 4
 _BLOCK = 2_048
 
 
@@ -103,7 +103,8 @@ def _regress(kernel: Tensor, targets: Tensor, penalty: float) -> Iterator[Tensor
     matrix = kernel.double().numpy()
 
     def fit(column: np.ndarray) -> Tensor:
-        regressor = SVR(kernel="precomputed", C=penalty, epsilon=EPSILON).fit(matrix, column)
+        regressor = SVR(kernel="precomputed", C=penalty, epsilon=EPSILON, tol=EPSILON / 5)
+        regressor.fit(matrix, column)
         duals = np.zeros(len(matrix) + 1)
         duals[regressor.support_], duals[-1] = regressor.dual_coef_[0], regressor.intercept_[0]
         return torch.from_numpy(duals)

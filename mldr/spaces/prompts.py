@@ -3,17 +3,25 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import normalize
 
 from mldr.errors import MldrError
+from mldr.hub import fetching, quiet_transformers
+from mldr.spaces.encoders import Encoder, encode_phrases, load_config, load_network, load_tokenizer
 from mldr.spaces.names import as_phrase
-from mldr.spaces.phrase_cache import Encoder, encode_phrases
 
 TEMPLATES = ("this is a photo of {}.", "a photo of a {}.", "{}")
+
+# The class in transformers that holds each model type's text tower alone. SigLIP 2 at a fixed
+# size has the type "siglip".
+_TOWERS = {
+    "siglip": "SiglipTextModel",
+    "clip": "CLIPTextModelWithProjection",
+    "metaclip_2": "MetaClip2TextModelWithProjection",
+}
 
 
 def prompt_vectors(
@@ -21,64 +29,49 @@ def prompt_vectors(
     phrases: Sequence[str],
     cache_dir: Path | str | None = None,
     device: torch.device | str = "cpu",
-) -> torch.Tensor:
+) -> Tensor:
     """Each phrase's mean embedding over the prompt templates: unit rows (phrases, dim), on the CPU.
 
     The tower runs on `device`, and only for phrases that the cache lacks.
     """
     texts = [as_phrase(phrase).lower() for phrase in phrases]
-    identity = f"{model} {TEMPLATES}"
     load = partial(_load_tower, model, device)
-    return torch.from_numpy(encode_phrases(texts, identity, load, cache_dir))
+    return encode_phrases(texts, model, "|".join(TEMPLATES), load, cache_dir)
 
 
 def _load_tower(model: str, device: torch.device | str) -> Encoder:
-    from transformers import AutoConfig, AutoTokenizer
+    import transformers
 
-    config = AutoConfig.from_pretrained(model, trust_remote_code=False)
-    tower, output = _text_model(model, config)
-    tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
-    tower.to(device).eval()
+    with fetching(model), quiet_transformers():
+        whole = load_config(model)
+        if whole.model_type not in _TOWERS:
+            raise MldrError(
+                f"The model {model} has the type {whole.model_type!r}. Choose a model of one of "
+                f"the types {', '.join(_TOWERS)}."
+            )
+        config = whole.text_config
+        if hasattr(whole, "projection_dim"):  # the tower's own copy is often a stale default
+            config.projection_dim = whole.projection_dim
+        tokenizer = load_tokenizer(model)
+        tower = load_network(getattr(transformers, _TOWERS[whole.model_type]), model, config)
+    tower.to(device)
     # SigLIP pools the last position, and was trained on text padded to full length, unmasked.
-    siglip = config.model_type.startswith("siglip")
+    siglip = whole.model_type == "siglip"
 
-    @torch.inference_mode()
-    def encode(phrases: list[str]) -> np.ndarray:
+    @torch.no_grad()
+    def encode(phrases: list[str]) -> Tensor:
         tokens = tokenizer(
             [template.format(phrase) for phrase in phrases for template in TEMPLATES],
             padding="max_length" if siglip else True,
             truncation=True,
-            max_length=min(config.text_config.max_position_embeddings, tokenizer.model_max_length),
+            max_length=config.max_position_embeddings,
             return_attention_mask=not siglip,
+            return_token_type_ids=False,
             return_tensors="pt",
-        ).to(device)
-        result = getattr(tower, "get_text_features", tower)(**tokens)
-        embeddings = result if isinstance(result, torch.Tensor) else result[output]
-        prompts = normalize(embeddings, dim=1).view(len(phrases), len(TEMPLATES), -1)
-        return normalize(prompts.mean(dim=1), dim=1).cpu().numpy()
+        )
+        with torch.autocast(tower.device.type, enabled=False):
+            output = tower(**tokens.to(device))
+        prompts = normalize(output.pooler_output if siglip else output.text_embeds)
+        return normalize(prompts.view(len(phrases), len(TEMPLATES), -1).mean(dim=1))
 
     return encode
-
-
-def _text_model(model: str, config: Any) -> tuple[Any, str]:
-    """The text tower alone where transformers offers it, and the name of its output."""
-    import transformers
-
-    if not (hasattr(config, "text_config") and hasattr(config, "vision_config")):
-        raise MldrError(f"{model} has no text and image towers. Choose a CLIP-style model.")
-    if config.model_type in ("siglip", "siglip2"):
-        kind = getattr(transformers, f"{config.model_type.capitalize()}TextModel")
-        return kind.from_pretrained(model, dtype=torch.float32), "pooler_output"
-    if config.model_type == "clip":
-        # Published CLIP models give the true width of the projection at the top level only.
-        config.text_config.projection_dim = config.projection_dim
-        tower = transformers.CLIPTextModelWithProjection.from_pretrained(
-            model, config=config.text_config, dtype=torch.float32
-        )
-        return tower, "text_embeds"
-    whole = transformers.AutoModel.from_pretrained(
-        model, trust_remote_code=False, dtype=torch.float32
-    )
-    if not hasattr(whole, "get_text_features"):
-        raise MldrError(f"{model} does not embed text. Choose a CLIP-style model.")
-    return whole, "pooler_output"

@@ -11,8 +11,9 @@ import torch
 from torch.nn.functional import normalize
 
 from mldr.errors import MldrError
+from mldr.hub import fetching, model_file, quiet_transformers
+from mldr.spaces.encoders import Encoder, encode_phrases, load_config, load_network, load_tokenizer
 from mldr.spaces.names import as_phrase, chosen_words
-from mldr.spaces.phrase_cache import Encoder, encode_phrases
 
 # The older pooling config has a flag for each mode; the results are joined in this order.
 _POOLING_FLAGS = {
@@ -41,23 +42,38 @@ class SentenceSpace:
     def vectors(self, names: Sequence[str], words: Mapping[str, str] | None = None) -> np.ndarray:
         """Unit vectors, float32 (labels, dim). `words` maps a label to what to encode for it."""
         phrases = [as_phrase(text) for text in chosen_words(names, words)]
-        if not phrases:
-            return np.empty((0, self.dim), dtype=np.float32)
-        identity = f"{self._model} sentences"
-        return encode_phrases(phrases, identity, lambda: self._encoder, self._cache_dir)
+        rows = encode_phrases(
+            phrases, self._model, "pooled", lambda: self._encoder, self._cache_dir
+        )
+        return rows.numpy()
 
     @cached_property
     def _encoder(self) -> Encoder:
-        from transformers import AutoModel, AutoTokenizer
+        from transformers import (
+            MODEL_FOR_TEXT_ENCODING_MAPPING,
+            AutoModel,
+            AutoModelForTextEncoding,
+        )
 
-        modes = self._pooling_modes()
-        lower = (self._settings("sentence_bert_config.json") or {}).get("do_lower_case")
-        tokenizer = AutoTokenizer.from_pretrained(self._model, trust_remote_code=False)
-        model = AutoModel.from_pretrained(self._model, trust_remote_code=False, dtype=torch.float32)
-        if model.config.is_encoder_decoder:
-            model = model.get_encoder()
+        with fetching(self._model), quiet_transformers():
+            config = load_config(self._model)
+            if hasattr(config, "vision_config"):
+                raise MldrError(
+                    f"The model {self._model} is not a sentence encoder. Use it with `mldr tag`, "
+                    "or choose a space such as minilm."
+                )
+            modules = self._settings("modules.json") or []
+            modes = self._pooling_modes(modules)
+            extras = modules and self._settings("sentence_bert_config.json")
+            lower = extras and extras.get("do_lower_case")
+            tokenizer = load_tokenizer(self._model)
+            # Of a model such as T5, this loads the encoder alone.
+            known = type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING
+            model = load_network(
+                AutoModelForTextEncoding if known else AutoModel, self._model, config
+            )
 
-        @torch.inference_mode()
+        @torch.no_grad()
         def encode(phrase: str) -> torch.Tensor:
             # One phrase at a time needs no padding, so its neighbours cannot change its vector.
             tokens = tokenizer(
@@ -69,11 +85,11 @@ class SentenceSpace:
             states = model(**tokens).last_hidden_state[0]
             return normalize(torch.cat([_pool(states, mode) for mode in modes]), dim=0)
 
-        return lambda phrases: torch.stack([encode(phrase) for phrase in phrases]).numpy()
+        return lambda phrases: torch.stack([encode(phrase) for phrase in phrases])
 
-    def _pooling_modes(self) -> list[str]:
+    def _pooling_modes(self, modules: list[dict[str, str]]) -> list[str]:
         modes = ["mean"]
-        for module in self._settings("modules.json") or []:
+        for module in modules:
             kind = module["type"].rpartition(".")[2]
             if kind == "Pooling":
                 config = self._settings(f"{module['path']}/config.json") or {}
@@ -90,10 +106,8 @@ class SentenceSpace:
         return modes
 
     def _settings(self, filename: str) -> Any:
-        from transformers.utils import cached_file
-
-        path = cached_file(self._model, filename, _raise_exceptions_for_missing_entries=False)
-        return json.loads(Path(path).read_bytes()) if path else None
+        path = model_file(self._model, filename)
+        return json.loads(path.read_bytes()) if path else None
 
 
 def _pool(states: torch.Tensor, mode: str) -> torch.Tensor:

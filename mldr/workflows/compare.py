@@ -1,0 +1,111 @@
+"""The paper's comparison: every projection with every method, over several seeds."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from mldr import ranks
+from mldr.callbacks.infer import Inference
+from mldr.config import merged, write_config
+from mldr.datamodules.zero_shot import ZeroShotDataModule
+from mldr.files import check_output
+from mldr.inference import predict_labels
+from mldr.metrics import evaluate
+from mldr.report.comparison import FILES, Row, write_comparison, write_examples
+from mldr.workflows.experiment import embed_target
+from mldr.workflows.settings import Experiment
+
+log = logging.getLogger(__name__)
+
+PROJECTIONS = {"muldr": "Mul-DR", "devise": "DeViSE", "svr": "SVR"}
+# name: (method, whether its prototypes are self-trained)
+METHODS = {
+    "exDAP": ("exdap", False),
+    "DMP": ("dmp", False),
+    "DMP, self-trained": ("dmp", True),
+    "TraMP": ("tramp", False),
+    "TraMP, self-trained": ("tramp", True),
+}
+CONFIG = "comparison.yaml"
+
+
+def compare(
+    experiment: Experiment, folder: Path, seeds: Sequence[int], projections: Sequence[str]
+) -> list[Row] | None:
+    """Measure every pair and write the results into `folder`. Ranks other than 0 get None.
+
+    Each projection is trained as `mldr run` trains it. The first fills the feature cache.
+    """
+    for name in (CONFIG, *FILES):
+        check_output(folder / name)
+    study = _Study(experiment.inference())
+    for projection in projections:
+        for seed in seeds:
+            log.info("%s, seed %d", PROJECTIONS[projection], seed)
+            data, embeddings = embed_target(_variant(experiment, projection, seed))
+            ranks.on_first(partial(study.measure, PROJECTIONS[projection], data, embeddings))
+
+    def write() -> list[Row]:
+        target = data.served.collection
+        assert target.labels is not None
+        data.warn_of_overlap()
+        rows = [*study.rows.values(), *_trivial_rows(target.labels, target.names)]
+        write_comparison(folder, rows)
+        write_examples(folder, rows, target.paths, target.names, target.labels)
+        settings = {**experiment.config, "seeds": list(seeds), "projections": list(projections)}
+        write_config(folder / CONFIG, settings)
+        return rows
+
+    return ranks.on_first(write)
+
+
+def _variant(experiment: Experiment, projection: str, seed: int) -> Experiment:
+    model: dict[str, Any] = {"projection": projection}
+    if projection != "muldr":
+        model["unfreeze_epoch"] = None  # the baselines are defined on fixed features
+    changes = {"seed_everything": seed, "model": model}
+    return replace(experiment, config=merged(experiment.config, changes))
+
+
+def _trivial_rows(truth: np.ndarray, names: list[str]) -> list[Row]:
+    rows = []
+    for name, answer in (("no label", False), ("every label", True)):
+        labels = np.full(truth.shape, answer)
+        measured = evaluate(labels, labels.astype(np.float32), truth, names)
+        run = {key: measured[key] for key in ("hamming_loss", "micro_f1")}
+        rows.append(Row(None, name, transductive=False, runs=[run]))
+    return rows
+
+
+@dataclass
+class _Study:
+    """The rows that have been measured so far."""
+
+    settings: Inference
+    rows: dict[tuple[str, str], Row] = field(default_factory=dict)
+
+    def measure(self, projection: str, data: ZeroShotDataModule, embeddings: Tensor | None) -> None:
+        assert embeddings is not None
+        settings, target = self.settings, data.served.collection
+        for name, (method, self_train) in METHODS.items():
+            prediction = predict_labels(
+                embeddings,
+                data.target_vectors,
+                method,
+                k=settings.k,
+                self_train=self_train,
+                self_train_k=settings.self_train_k,
+                literal=settings.literal,
+            )
+            labels, scores = prediction.labels.cpu(), prediction.scores.cpu()
+            # The recommended DMP takes its prior on the size of a set from the collection.
+            alone = method == "exdap" or (method == "dmp" and settings.literal and not self_train)
+            shown = labels.numpy() if self_train or method == "exdap" else None
+            row = self.rows.setdefault((projection, name), Row(projection, name, not alone, shown))
+            row.runs.append(evaluate(labels, scores, target.labels, target.names, settings.top))
