@@ -22,7 +22,7 @@ MAX_PAGE_IMAGES = 500_000
 _STYLES = ("theme", "layout", "images", "statistics")
 # Joined into one script, in this order: a module on disk may not import another.
 _SCRIPTS = (
-    *("dom", "collection", "judgements", "shown", "picture", "card"),
+    *("dom", "collection", "judgements", "shown", "outline", "picture", "card"),
     *("grid", "inspector", "sidebar", "statistics", "main"),
 )
 

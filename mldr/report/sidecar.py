@@ -50,7 +50,7 @@ def replace_keywords(content: bytes | None, labels: Sequence[str]) -> Edit | Non
 
     recorded = _read(rdf, _RECORD)
     users = _users_keywords(rdf, recorded)
-    wanted = {_key(keyword): keyword for keyword in map(printable, labels)}
+    wanted = {_key(keyword): keyword for keyword in map(printable, map(str.strip, labels))}
     ours = [keyword for key, keyword in wanted.items() if key not in users]
     stale = [keyword for keyword in recorded if keyword not in ours and _key(keyword) not in users]
 
@@ -71,6 +71,8 @@ def replace_keywords(content: bytes | None, labels: Sequence[str]) -> Edit | Non
 def _parse(content: bytes) -> Element:
     """The document's rdf:RDF element."""
     parser = etree.XMLParser(resolve_entities=False, no_network=True, strip_cdata=False)
+    if b"\0" not in content[:4]:  # not UTF-16 or UTF-32
+        content = content.lstrip().rstrip(b"\0 \t\r\n")  # padding that XML does not allow
     try:
         root = etree.fromstring(content, parser)
     except etree.XMLSyntaxError as error:

@@ -1,37 +1,50 @@
 // What a card in the grid shows of its image.
 
-const MOST_CHIPS = 3;
+const ruler = new OffscreenCanvas(1, 1).getContext("2d");
+ruler.font = `600 12px ${getComputedStyle(document.body).fontFamily}`;
 
 /** A card's children. With `where`, the region of the label in focus, or the best one, is marked. */
-function cardContent(collection, judgements, row, { focus, where }) {
+function cardContent(collection, judgements, row, { width, focus, where }) {
   const labels = byStrength(collection, row, judgements.labels(row));
   const picture = new Picture(collection, row, { crop: true });
   if (where) picture.mark(focus ?? labels[0]);
 
   const marks = judgements.marks(row);
-  const chip = (label) => {
-    const flags = collection.flagsOf(row, label);
-    let state = isWrong(flags) ? "wrong" : isMissed(flags) ? "missed" : "";
-    if (marks[label] !== UNKNOWN) state = marks[label] === PRESENT ? "confirmed" : "rejected";
-    const name = collection.names[label];
-    const title = state ? `${name}: ${state}` : name;
-    return make(`span.chip.${state}`, { "--hue": hue(label), role: "img", title }, name);
-  };
   const others = collection.labels(row, (flags) => flags & (TAGGED | TRUE));
-  const all = [...new Set([...labels, ...others])];
-  all.sort((a, b) => (b === focus) - (a === focus));
-  const chips = all.slice(0, MOST_CHIPS).map(chip);
-  if (all.length > MOST_CHIPS) chips.push(make("span.more", {}, `+${all.length - MOST_CHIPS}`));
-  if (!all.length) chips.push(make("span.more", {}, "no label"));
+  const chips = [...new Set([...labels, ...others])].map((label) => {
+    const mistake = mistakeName(collection.flagsOf(row, label));
+    const state = { [PRESENT]: "confirmed", [ABSENT]: "rejected" }[marks[label]] ?? mistake ?? "";
+    const urgency = 2 * (label === focus) + (state === mistake);
+    return { label, name: collection.names[label], state, urgency };
+  });
+  chips.sort((a, b) => b.urgency - a.urgency);
 
   const id = collection.ids[row];
-  const judged = judgements.isJudged(row) ? make("span.badge", { role: "img", title: "judged" }) : "";
   return [
     picture.element,
-    make("div.chips", {}, ...chips),
+    make("div.chips", {}, ...fitChips(chips, width - 16)),
     make("div.file", { title: id }, make("bdi", {}, id)),
-    judged,
+    judgements.isJudged(row) ? make("span.badge", { role: "img", title: "judged" }) : "",
   ];
+}
+
+/** As many chips as fit whole, and a count of the rest. Measuring by layout would slow scrolling. */
+function fitChips(chips, room) {
+  if (!chips.length) return [make("span.more", {}, "no label")];
+  const title = ({ name, state }) => (state ? `${name}: ${state}` : name);
+  const elements = [];
+  for (const [index, chip] of chips.entries()) {
+    const icon = ["confirmed", "wrong"].includes(chip.state) ? 12 : 0;
+    room -= ruler.measureText(chip.name).width + icon + 20;
+    if (index && room < (index < chips.length - 1 ? 16 : -4)) {
+      const rest = chips.slice(index);
+      const about = { role: "img", title: rest.map(title).join(", ") };
+      return [...elements, make("span.more", about, `+${rest.length}`)];
+    }
+    const about = { "--hue": hue(chip.label), role: "img", title: title(chip) };
+    elements.push(make(`span.chip.${chip.state}`, about, chip.name));
+  }
+  return elements;
 }
 
 function byStrength(collection, row, labels) {

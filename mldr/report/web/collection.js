@@ -15,6 +15,7 @@ const ARRAY_TYPES = {
 
 const isWrong = (flags) => flags === (TAGGED | FALSE);
 const isMissed = (flags) => flags === TRUE;
+const mistakeName = (flags) => (isWrong(flags) ? "wrong" : isMissed(flags) ? "missed" : null);
 const isMistake = (flags) => isWrong(flags) || isMissed(flags);
 
 class Collection {

@@ -1,6 +1,7 @@
 // Small helpers for building the page. Users' text only ever becomes text nodes and attributes.
 
 const byId = (id) => document.getElementById(id);
+const isPressed = (id) => byId(id).getAttribute("aria-pressed") === "true";
 
 /** Make an element from "tag.class", its attributes and its children. `--x` sets a CSS variable. */
 function make(selector, attributes = {}, ...children) {
@@ -32,7 +33,7 @@ const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
 /** Each label's hue. Steps of the golden angle keep neighbours apart. */
-const hue = (label) => (75 + label * 137.5) % 360;
+const hue = (label) => (325 + label * 137.5) % 360;
 const dot = (label) => make("span.dot", { "--hue": hue(label) });
 
 let messageTimer;

@@ -8,6 +8,7 @@ class Grid {
   #canvas = this.#scroller.firstElementChild;
   #cards = new Map(); // position in the list → element
   #rows = [];
+  #hasPictures;
   #makeCard;
   #onSelect;
   #columns = 1;
@@ -16,7 +17,9 @@ class Grid {
   #speed = 1; // pixels of the list to a pixel of scrolling
   position = 0;
 
-  constructor(makeCard, onSelect) {
+  /** `makeCard(row, width)` gives a card's children. */
+  constructor({ hasPictures, makeCard, onSelect }) {
+    this.#hasPictures = hasPictures;
     this.#makeCard = makeCard;
     this.#onSelect = onSelect;
     this.#scroller.addEventListener("scroll", () => this.#draw(), { passive: true });
@@ -32,7 +35,6 @@ class Grid {
     this.#rows = rows;
     this.position = 0;
     this.#scroller.scrollTop = 0;
-    this.#discard();
     this.#layOut();
     this.#onSelect();
   }
@@ -70,13 +72,14 @@ class Grid {
     const firstInSight = ((this.#scroller.scrollTop * this.#speed) / this.#step) * this.#columns;
     this.#columns = Math.max(1, Math.floor(room / (CARD.width + CARD.gap)));
     this.#width = Math.floor(room / this.#columns - CARD.gap);
-    this.#step = Math.round(this.#width / FRAME_RATIO) + CARD.caption + CARD.gap;
+    const frame = this.#hasPictures ? Math.round(this.#width / FRAME_RATIO) : 0;
+    this.#step = frame + CARD.caption + CARD.gap;
     const height = Math.ceil(this.#rows.length / this.#columns) * this.#step + CARD.gap;
     this.#speed = height > TALLEST ? (height - clientHeight) / (TALLEST - clientHeight) : 1;
     this.#canvas.style.cssText = `height: ${Math.min(height, TALLEST)}px;
       --card-width: ${this.#width}px; --card-height: ${this.#step - CARD.gap}px`;
     this.#scroller.scrollTop = ((firstInSight / this.#columns) * this.#step) / this.#speed;
-    this.#draw();
+    this.refresh();
   }
 
   #draw() {
@@ -101,14 +104,14 @@ class Grid {
     const place = { "aria-posinset": position + 1, "aria-setsize": this.#rows.length };
     const onclick = () => this.select(position);
     const card = make("div.card", { id: `card-${position}`, role: "option", ...place, onclick });
-    card.append(...this.#makeCard(this.#rows[position]));
+    card.append(...this.#makeCard(this.#rows[position], this.#width));
     const following = Math.min(...[...this.#cards.keys()].filter((other) => other > position));
     this.#canvas.insertBefore(card, this.#cards.get(following) ?? null);
     this.#cards.set(position, card);
     return card;
   }
 
-  #discard(test = () => true) {
+  #discard(test) {
     for (const [position, card] of this.#cards) {
       if (!test(position)) continue;
       card.remove();

@@ -64,8 +64,7 @@ class Inspector {
         "data-key": `${verb}-${label}`,
         onclick: () => this.#judge([[label, current === mark ? UNKNOWN : mark]]),
       });
-    const flags = collection.flagsOf(row, label);
-    const mistake = isWrong(flags) ? "wrong" : isMissed(flags) ? "missed" : null;
+    const mistake = mistakeName(collection.flagsOf(row, label));
     const isOn = this.#judgements.labels(row).includes(label);
     const point = () => this.#mark(label);
     return make(
@@ -87,9 +86,9 @@ class Inspector {
   }
 
   #markDefault() {
+    if (this.#row === undefined) return;
     const [best] = byStrength(this.#collection, this.#row, this.#judgements.labels(this.#row));
-    const where = byId("where").getAttribute("aria-pressed") === "true";
-    this.#mark(where ? (this.#focus ?? best) : undefined);
+    this.#mark(isPressed("where") ? (this.#focus ?? best) : undefined);
   }
 
   #mark(label) {

@@ -6,13 +6,16 @@ const judgements = new Judgements(collection);
 const shown = new Shown(collection, judgements);
 shown.update();
 
-const isPressed = (id) => byId(id).getAttribute("aria-pressed") === "true";
 const inspector = new Inspector(collection, judgements, judge);
 const sidebar = new Sidebar(collection.names, shown, toggleLabel);
-const grid = new Grid(
-  (row) => cardContent(collection, judgements, row, { focus: shown.focus, where: isPressed("where") }),
-  () => inspector.show(grid.row, shown.focus),
-);
+const grid = new Grid({
+  hasPictures: collection.thumbnails.length > 0,
+  makeCard(row, width) {
+    const look = { width, focus: shown.focus, where: isPressed("where") };
+    return cardContent(collection, judgements, row, look);
+  },
+  onSelect: () => inspector.show(grid.row, shown.focus),
+});
 
 function showFiltered() {
   const pill = ([label, wanted]) =>
@@ -67,7 +70,7 @@ function showProgress() {
   const state = judgements.unsaved ? ", not saved" : "";
   byId("progress").textContent = judged ? `${counted(judged, "image")} judged${state}` : "";
   byId("progress").classList.toggle("unsaved", judgements.unsaved);
-  byId("save").disabled = !judged && !judgements.unsaved;
+  byId("save").disabled = !judged;
   byId("undo").disabled = !judgements.canUndo;
 }
 
@@ -165,7 +168,8 @@ addEventListener("keydown", (event) => {
   action();
 });
 addEventListener("storage", () => {
-  judgements.restore(); // the same page is open in another tab
+  if (!judgements.stored) return;
+  judgements.restore(); // the same page may be open in another tab
   showJudged();
 });
 addEventListener("beforeunload", (event) => {

@@ -22,6 +22,7 @@ class Shown {
   #collection;
   #judgements;
   #foldedIds;
+  #byName;
   wanted = new Map(); // label → true for "with", false for "without"
   subset = "all";
   order = "doubt";
@@ -65,7 +66,8 @@ class Shown {
       const labels = this.#labels(row);
       return this.#inSubset(row, labels) && wanted.every(([l, has]) => labels.includes(l) === has);
     };
-    this.rows = this.#sorted(Array.from(byDoubt).filter(fits));
+    const all = this.order === "name" ? (this.#byName ??= inNameOrder(ids)) : Array.from(byDoubt);
+    this.rows = this.#sorted(all.filter(fits));
   }
 
   /** How many of the shown images have each label. */
@@ -89,12 +91,8 @@ class Shown {
   #sorted(rows) {
     const { order, focus } = this;
     const collection = this.#collection;
-    if (order === "doubt") return rows;
+    if (order === "doubt" || order === "name") return rows;
     if (order === "certainty") return rows.reverse();
-    if (order === "name") {
-      const { compare } = new Intl.Collator(undefined, { numeric: true });
-      return rows.sort((a, b) => a - b).sort((a, b) => compare(collection.ids[a], collection.ids[b]));
-    }
     const keys = new Float32Array(collection.ids.length);
     for (const row of rows) {
       const labels = focus === undefined ? collection.labels(row, () => true) : [focus];
@@ -102,4 +100,10 @@ class Shown {
     }
     return rows.sort((a, b) => (order === "highest" ? keys[b] - keys[a] : keys[a] - keys[b]));
   }
+}
+
+/** The rows by file name, with 2.jpg before 10.jpg. */
+function inNameOrder(ids) {
+  const { compare } = new Intl.Collator(undefined, { numeric: true });
+  return [...ids.keys()].sort((a, b) => compare(ids[a], ids[b]));
 }

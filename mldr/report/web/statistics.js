@@ -24,7 +24,7 @@ function statisticsContent(collection, judgements, open) {
     panel(
       "together",
       "Found together",
-      "Images with both labels. Darker is a larger share of the row's label.",
+      "Images with both labels. A stronger colour is a larger share of the row's label.",
       matrix(names, ranked.slice(0, MATRIX_LABELS), sets, open),
     ),
     panel("sets", "Commonest sets", "Images with just these labels.", commonestSets(names, sets)),
@@ -109,7 +109,7 @@ function matrix(names, labels, sets, open) {
     const [first, second] = [labels[i], labels[j]];
     const title = `${Math.round(100 * share)}% of ${names[first]} also has ${names[second]}`;
     const onclick = () => open([[second, true], [first, true]], "all");
-    return countButton(both[i][j], title, onclick, { "--share": Math.sqrt(share) });
+    return countButton(both[i][j], title, onclick, { "--share": share });
   };
   const line = (label, i) =>
     make("tr", {}, rowHeading(names, label), ...labels.map((_, j) => cell(i, j)));
