@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.error import URLError
@@ -51,17 +51,21 @@ def model_file(name: str, filename: str) -> Path | None:
         raise MldrError(f"The model {name} is not a folder. Check the path.")
 
     import huggingface_hub as hub
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     with fetching(name):
         cached = hub.try_to_load_from_cache(name, filename)
         if cached is not None:
             return Path(cached) if isinstance(cached, str) else None
-        try:
-            # Offline, the download itself would retry for half a minute; this fails at once.
+        # Offline, the download itself would retry for half a minute; this fails at once.
+        with suppress(EntryNotFoundError):
             hub.get_hf_file_metadata(hub.hf_hub_url(name, filename))
-        except hub.errors.EntryNotFoundError:
+        try:
+            return Path(hub.hf_hub_download(name, filename))
+        except LocalEntryNotFoundError:
+            raise
+        except EntryNotFoundError:  # which the hub's cache now remembers too
             return None
-        return Path(hub.hf_hub_download(name, filename))
 
 
 def model_settings(name: str, filename: str = "config.json") -> dict[str, Any]:

@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -39,6 +39,14 @@ def key_of(content: bytes | str) -> bytes:
     """The key of some content."""
     data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
     return hashlib.sha256(data).digest()[:KEY_BYTES]
+
+
+def key_of_file(file: BinaryIO) -> bytes:
+    """`key_of` for a file that is too large to hold."""
+    digest = hashlib.sha256()
+    while block := file.read(2**20):
+        digest.update(block)
+    return digest.digest()[:KEY_BYTES]
 
 
 def open_store(cache_dir: Path | str | None, kind: str, recipe: Mapping[str, Any]) -> "Store":

@@ -51,24 +51,24 @@ def plain_jpeg(data: bytes) -> Jpeg | None:
 
 def decode_jpegs(
     jpegs: Sequence[Jpeg], preprocessing: Preprocessing, device: torch.device
-) -> tuple[Tensor, list[int]]:
-    """Upright uint8 (images, 3, size, size) on `device`, and the rows that failed to decode."""
-    size = preprocessing.size
-    pixels = torch.empty(len(jpegs), 3, size, size, dtype=torch.uint8, device=device)
-    failed = []
+) -> tuple[list[Tensor], list[int]]:
+    """Upright pixels on `device`, as uint8 (images, 3, size, size) for each group of like images.
+
+    Also returns the position in `jpegs` of each of their rows. Files that fail are left out.
+    """
+    parts: list[Tensor] = []
+    rows: list[int] = []
     for run in _runs(jpegs):
-        images = _decode([jpegs[row] for row in run], device)
         alike: dict[tuple[torch.Size, int], dict[int, Tensor]] = defaultdict(dict)
-        for row, image in zip(run, images, strict=True):
-            if image is None:
-                failed.append(row)
-            else:
+        for row, image in zip(run, _decode([jpegs[row] for row in run], device), strict=True):
+            if image is not None:
                 alike[image.shape, jpegs[row].orientation][row] = image
         for (_, turn), group in alike.items():
             squashed = _squash(torch.stack(list(group.values())), preprocessing)
             transpose, flips = _TURNS.get(turn, (False, []))
-            pixels[list(group)] = (squashed.mT if transpose else squashed).flip(flips)
-    return pixels, failed
+            parts.append((squashed.mT if transpose else squashed).flip(flips))
+            rows += group
+    return parts, rows
 
 
 def _runs(jpegs: Sequence[Jpeg]) -> Iterator[range]:

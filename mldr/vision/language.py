@@ -1,8 +1,10 @@
 """The image tower of a vision-language model, as a trunk that ends in the text's space."""
 
 import json
+import math
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,14 +16,9 @@ from mldr.vision.trunks import Trunk
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
 
-# The class in transformers that holds each model type's image tower alone. SigLIP 2 at a fixed
-# size has the type "siglip".
-_TOWERS = {
-    "siglip": "SiglipVisionModel",
-    "clip": "CLIPVisionModelWithProjection",
-    "metaclip_2": "MetaClip2VisionModelWithProjection",
-}
 _PILLOW_BILINEAR = 2
+# Settings that change the output and cannot be told from the weights.
+_ARCHITECTURE = ("num_attention_heads", "hidden_act", "layer_norm_eps")
 
 
 def load_language_trunk(name: str = DEFAULT_MODEL) -> Trunk:
@@ -30,32 +27,33 @@ def load_language_trunk(name: str = DEFAULT_MODEL) -> Trunk:
     `describe` gives the whole-image embedding as "features", and for SigLIP also the regions.
     """
     config = model_settings(name)
-    kind = config.get("model_type")
+    kind = str(config.get("model_type"))
     if kind not in _TOWERS:
         raise MldrError(
             f"The model {name} has the type {kind!r}. Choose a model of one of the types "
             f"{', '.join(_TOWERS)}, such as {DEFAULT_MODEL}."
         )
+    tower_class, trunk_class = _TOWERS[kind]
     processor = model_settings(name, "preprocessor_config.json")
     folder = model_weights(name).parent
 
     import transformers
 
-    with fetching(name):
+    with fetching(name), quiet_transformers():
         whole = transformers.AutoConfig.for_model(**config)
         vision = whole.vision_config
         if hasattr(whole, "projection_dim"):  # the tower's own copy is often a stale default
             vision.projection_dim = whole.projection_dim
-        with quiet_transformers():
-            tower, loading = getattr(transformers, _TOWERS[kind]).from_pretrained(
-                folder,
-                config=vision,
-                dtype="float32",
-                use_safetensors=True,
-                output_loading_info=True,
-            )
+        tower, loading = getattr(transformers, tower_class).from_pretrained(
+            folder,
+            config=vision,
+            dtype=torch.float32,
+            use_safetensors=True,
+            output_loading_info=True,
+        )
+        flexible = trunk_class is NaFlexTrunk
         preprocessing = Preprocessing(
-            vision.image_size,
+            math.isqrt(vision.num_patches) * vision.patch_size if flexible else vision.image_size,
             processor["image_mean"],
             processor["image_std"],
             "bilinear" if processor.get("resample") == _PILLOW_BILINEAR else "bicubic",
@@ -65,9 +63,8 @@ def load_language_trunk(name: str = DEFAULT_MODEL) -> Trunk:
             f"The model {name} lacks weights for {some_of(missing, 2)}. "
             "Download it again, or choose another."
         )
-    architecture = f"{kind} {json.dumps(_shape_of(vision), sort_keys=True)}"
-    trunk = SiglipTrunk if kind == "siglip" else ClipTrunk
-    return trunk(name, architecture, tower, preprocessing)
+    settings = json.dumps({key: getattr(vision, key) for key in _ARCHITECTURE}, sort_keys=True)
+    return trunk_class(name, f"{kind} {settings}", tower, preprocessing)
 
 
 class ClipTrunk(Trunk):
@@ -81,10 +78,10 @@ class SiglipTrunk(Trunk):
     """Whole-image embeddings, and regions."""
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.network(pixel_values=self.standardise(pixels)).pooler_output
+        return self._encode(self.standardise(pixels)).pooler_output
 
     def describe(self, pixels: Tensor) -> dict[str, Tensor]:
-        output = self.network(pixel_values=self.standardise(pixels))
+        output = self._encode(self.standardise(pixels))
         patches = self.embed_patches(output.last_hidden_state)
         return {"features": output.pooler_output.float(), **find_regions(patches)}
 
@@ -99,8 +96,27 @@ class SiglipTrunk(Trunk):
         pooled = attention.out_proj(functional.linear(tokens, weight, bias))
         return pooled + head.mlp(head.layernorm(pooled))
 
+    def _encode(self, images: Tensor) -> Any:
+        return self.network(pixel_values=images)
 
-def _shape_of(vision: Any) -> dict[str, Any]:
-    """The settings that change the output and cannot be told from the weights."""
-    names = ("num_attention_heads", "hidden_act", "layer_norm_eps")
-    return {name: getattr(vision, name) for name in names}
+
+class NaFlexTrunk(SiglipTrunk):
+    """SigLIP 2 for any shape of image, which takes its input cut into patches."""
+
+    def _encode(self, images: Tensor) -> Any:
+        network: Any = self.network
+        patch = network.config.patch_size
+        grid = images.unfold(2, patch, patch).unfold(3, patch, patch).permute(0, 2, 3, 4, 5, 1)
+        patches = grid.flatten(3).flatten(1, 2)
+        mask = torch.ones(patches.shape[:2], dtype=torch.long, device=images.device)
+        return network(patches, mask, torch.full((len(images), 2), grid.shape[1]))
+
+
+# For each model type, the class in transformers that holds its image tower alone, and ours.
+# SigLIP 2 at a fixed size has the type "siglip".
+_TOWERS: dict[str, tuple[str, type[Trunk]]] = {
+    "siglip": ("SiglipVisionModel", SiglipTrunk),
+    "siglip2": ("Siglip2VisionModel", NaFlexTrunk),
+    "clip": ("CLIPVisionModelWithProjection", ClipTrunk),
+    "metaclip_2": ("MetaClip2VisionModelWithProjection", ClipTrunk),
+}

@@ -3,29 +3,24 @@
 A file is hashed and decoded from one reading, so its features always belong to its digest.
 """
 
-import hashlib
 import io
 import os
-from collections import deque
-from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from collections.abc import Container, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import torch
 from torch import Tensor
 
-from mldr.vision.cache import KEY_BYTES, key_of
+from mldr.vision.cache import key_of, key_of_file
 from mldr.vision.decode import UnreadableImage, blaming, decode_pixels, reading
 from mldr.vision.digests import is_settled, status_key, version
 from mldr.vision.jpeg import Jpeg, decode_jpegs, plain_jpeg
 from mldr.vision.preprocessing import Preprocessing
-
-T = TypeVar("T")
-R = TypeVar("R")
+from mldr.vision.threads import map_ahead, prefetch
 
 LARGEST_HELD_FILE = 64 * 2**20  # a larger one is streamed
 BATCH_BYTES = 256 * 2**20  # of files that wait, encoded, for the batch decoder
@@ -69,13 +64,15 @@ class Pipeline:
 
     def batches(
         self, paths: Sequence[Path | str], batch_size: int, workers: int
-    ) -> Generator[Batch]:
+    ) -> Generator[Batch, None, None]:
         """The files in order, in batches of at most `batch_size`."""
         step = min(4, max(1, batch_size // workers))  # fewer, longer tasks spare the interpreter
         tasks = (paths[start : start + step] for start in range(0, len(paths), step))
-        with closing(ahead(self._read_each, tasks, workers, 2 * workers)) as read:
-            groups = _groups(chain.from_iterable(read), batch_size)
-            yield from ahead(self._assemble, groups, workers=1, depth=2)
+        with (
+            closing(map_ahead(self._read_each, tasks, workers, depth=2 * workers)) as read,
+            closing(prefetch(_groups(chain.from_iterable(read), batch_size))) as groups,
+        ):
+            yield from prefetch(map(self._assemble, groups))
 
     def _read_each(self, paths: Sequence[Path | str]) -> list[File]:
         return [self._read(path) for path in paths]
@@ -104,30 +101,28 @@ class Pipeline:
             file.image = jpeg or decode_pixels(io.BytesIO(data), self.preprocessing)
 
     def _take_stream(self, file: File, opened: BinaryIO) -> None:
-        file.digest = hashlib.file_digest(opened, "sha256").digest()[:KEY_BYTES]  # type: ignore[arg-type]
+        file.digest = key_of_file(opened)
         if file.digest not in self.cached:
             file.image = decode_pixels(opened, self.preprocessing)
 
     def _assemble(self, files: list[File]) -> Batch:
-        with torch.cuda.stream(self.stream) if self.stream else nullcontext():
-            encoded = [(file, file.image) for file in files if isinstance(file.image, Jpeg)]
-            new, parts = [], []
-            if encoded:
-                jpegs = [jpeg for _, jpeg in encoded]
-                pixels, failed = decode_jpegs(jpegs, self.preprocessing, self.device)
-                for row in failed:
-                    self._fall_back(*encoded[row])
-                good = sorted(set(range(len(encoded))) - set(failed))
-                new += [encoded[row][0].digest for row in good]
-                parts.append(pixels[good] if failed else pixels)
-            if ready := {f.digest: f.image for f in files if isinstance(f.image, Tensor)}:
-                new += ready
-                parts.append(torch.stack(list(ready.values())).to(self.device))
-            batch = Batch(files, new, torch.cat(parts) if new else None)
-            if self.stream:
-                self.stream.synchronize()
+        if self.stream:  # for this thread only: decoding overlaps with the trunk's work
+            torch.cuda.set_stream(self.stream)
+        new, parts = [], []
+        if encoded := [(file, file.image) for file in files if isinstance(file.image, Jpeg)]:
+            pixels, rows = decode_jpegs([j for _, j in encoded], self.preprocessing, self.device)
+            new += [encoded[row][0].digest for row in rows]
+            parts += pixels
+            for row in set(range(len(encoded))) - set(rows):
+                self._fall_back(*encoded[row])
+        if ready := {file.digest: file.image for file in files if isinstance(file.image, Tensor)}:
+            new += ready
+            parts.append(torch.stack(list(ready.values())).to(self.device))
+        batch = Batch(files, new, torch.cat(parts) if new else None)
         for file in files:
             file.image = None
+        if self.stream:
+            self.stream.synchronize()
         return batch
 
     def _fall_back(self, file: File, jpeg: Jpeg) -> None:
@@ -136,23 +131,6 @@ class Pipeline:
                 file.image = decode_pixels(io.BytesIO(jpeg.data), self.preprocessing)
         except UnreadableImage as error:
             file.problem = error.reason
-
-
-def ahead(work: Callable[[T], R], items: Iterable[T], workers: int, depth: int) -> Generator[R]:
-    """`map` in threads, in order, at most `depth` items ahead of the consumer."""
-    remaining = iter(items)
-    pool = ThreadPoolExecutor(workers, "mldr-images")
-    try:
-        running: deque[Future[R]] = deque()
-        while True:
-            running.extend(
-                pool.submit(work, item) for item in islice(remaining, depth - len(running))
-            )
-            if not running:
-                return
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _groups(files: Iterable[File], batch_size: int) -> Iterator[list[File]]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mldr.errors import MldrError
 from mldr.vision.cache import raw_bytes
@@ -46,14 +46,10 @@ class Runner:
 
     def recipe(self) -> dict[str, Any]:
         """All that the features depend on, besides the image."""
-        weights = hashlib.sha256()
-        for name, tensor in self.trunk.network.state_dict().items():
-            weights.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-            weights.update(raw_bytes(tensor))
         return {
             "revision": REVISION,
             "architecture": self.trunk.architecture,
-            "weights": weights.hexdigest(),
+            "weights": weights_digest(self.trunk.network),
             "preprocessing": asdict(self.trunk.preprocessing),
             "precision": self.precision,
             "decoder": "torchvision" if self.batch_decoder else "pillow",
@@ -96,6 +92,15 @@ class Runner:
         """As many pixels as the device's usual batch has at up to 256 a side."""
         usual = BATCH_SIZES.get(self.device.type, OTHER_BATCH_SIZE)
         return max(1, min(usual, usual * 256**2 // self.trunk.preprocessing.size**2))
+
+
+def weights_digest(module: nn.Module) -> str:
+    """Names a module's parameters and buffers, whatever their device and memory layout."""
+    digest = hashlib.sha256()
+    for name, tensor in module.state_dict().items():
+        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        digest.update(raw_bytes(tensor))
+    return digest.hexdigest()
 
 
 def decodes_in_batches(device: torch.device) -> bool:

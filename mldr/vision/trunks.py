@@ -32,7 +32,10 @@ def load_trunk(name: str, image_size: int | None = None, pretrained: bool = True
     )
     weights = model_weights(source) if pretrained and source else None
     with fetching(name):
-        network = _timm_network(architecture, preprocessing.size, pretrained, weights)
+        try:
+            network = _timm_network(architecture, preprocessing.size, pretrained, weights)
+        except AssertionError as error:
+            raise _wrong_size(name, preprocessing.size, error) from error
     return Trunk(name, architecture, network, preprocessing)
 
 
@@ -128,11 +131,15 @@ class Trunk(nn.Module):
             with torch.no_grad():
                 (width,) = self(torch.zeros(1, 3, size, size, dtype=torch.uint8)).shape[1:]
         except (AssertionError, RuntimeError, ValueError) as error:
-            raise MldrError(
-                f"The trunk {self.name} cannot take images of {size} pixels "
-                f"({first_line(error)}). Choose another image size."
-            ) from error
+            raise _wrong_size(self.name, size, error) from error
         return width
+
+
+def _wrong_size(name: str, size: int, error: Exception) -> MldrError:
+    return MldrError(
+        f"The trunk {name} cannot take images of {size} pixels ({first_line(error)}). "
+        "Choose another image size, or none for the model's own."
+    )
 
 
 def _alexnet(pretrained: bool) -> nn.Module:

@@ -1,0 +1,201 @@
+"""Speed and accuracy of reading images: `python -m benchmarks.images --help`."""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from benchmarks.measure import hardware, timed
+from mldr.report.tables import format_table
+from mldr.vision.decode import load_pixels
+from mldr.vision.extract import extract
+from mldr.vision.language import SiglipTrunk, load_language_trunk
+from mldr.vision.preprocessing import Preprocessing
+from mldr.vision.trunks import Trunk, load_trunk
+
+RESNET, SIZE = "resnet50.a1_in1k", 231
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.images")
+    commands = parser.add_subparsers(required=True)
+    for run, images in ((decode, 4), (layout, 8), (gpu, 20_480), (agreement, 24)):
+        command = commands.add_parser(run.__name__, help=run.__doc__)
+        command.set_defaults(run=run)
+        command.add_argument("--images", type=int, default=images)
+        if run is gpu:
+            command.add_argument("--device", default="cuda")
+            command.add_argument("--workers", type=int, default=14, help="of the peer")
+            command.add_argument("--no-compile", action="store_true")
+        if run is agreement:
+            command.add_argument("--data-dir", type=Path, required=True)
+    options = parser.parse_args()
+    if options.run is gpu and options.device == "cuda" and not torch.cuda.is_available():
+        parser.error("there is no CUDA device")
+    print(hardware())
+    with tempfile.TemporaryDirectory() as scratch:
+        print(options.run(options, Path(scratch)))
+
+
+def decode(options: argparse.Namespace, scratch: Path) -> str:
+    """24-megapixel JPEGs to tensors on one thread, beside plain Pillow"""
+    ours = partial(load_pixels, preprocessing=Preprocessing(SIZE))
+    photo, rows = generate_photo(0, 6000, 4000), []
+    for quality in (80, 90, 97):
+        path = scratch / f"{quality}.jpg"
+        photo.save(path, quality=quality)
+        gap = (ours(path).float() - plain_pillow(path).float()).abs().mean().item()
+        peer, own = (
+            1000 * min(timed(read, path).cpu_seconds for _ in range(options.images))
+            for read in (plain_pillow, ours)
+        )
+        size = f"{path.stat().st_size / 1e6:.1f} MB"
+        rows.append([quality, size, round(peer), round(own), f"{peer / own:.1f}×", gap])
+    header = ["quality", "file", "Pillow, ms", "mldr, ms", "speed-up", "difference, grey levels"]
+    return format_table(header, rows)
+
+
+def layout(options: argparse.Namespace, scratch: Path) -> str:
+    """ResNet-50 on the CPU in each memory layout"""
+    trunk, rows = load_trunk(RESNET, SIZE, pretrained=False).requires_grad_(False), []
+    pixels = torch.randint(256, (options.images, 3, SIZE, SIZE), dtype=torch.uint8)
+    for name in ("contiguous_format", "channels_last"):
+        trunk.to(memory_format=getattr(torch, name))
+        batches = pixels.contiguous(memory_format=getattr(torch, name)).split(4)
+        trunk(batches[0])
+        seconds = min(timed(trunk, batch).cpu_seconds / len(batch) for batch in batches)
+        rows.append([name, round(1000 * seconds)])
+    return format_table(["layout", "CPU ms an image"], rows)
+
+
+def gpu(options: argparse.Namespace, scratch: Path) -> str:
+    """640 × 480 JPEGs to ResNet-50 features and SigLIP 2 regions; needs no network"""
+    paths = _generate_folder(scratch / "photos", options.images)
+    device, rows = torch.device(options.device), []
+    torch.manual_seed(0)
+    for name, trunk in (("ResNet-50", _random_resnet(paths)), ("SigLIP 2", _random_siglip())):
+        on_cpu = extract(paths[:16], trunk, device="cpu", cache_dir=scratch).arrays["features"][:]
+        peer = _peer_rate(paths, trunk, device, options.workers)
+        rows.append([name, f"Pillow in {options.workers} workers, fp32", round(peer), None, None])
+        for compile in (False,) if options.no_compile else (False, True):
+            run = partial(_extract_afresh, trunk, device, compile, scratch)
+            run(paths[: len(paths) // 20 + 1])
+            measured = timed(run, paths)
+            rate = len(paths) / measured.seconds
+            cosine = torch.cosine_similarity(measured.result, on_cpu).min().item()
+            way = "mldr, compiled" if compile else "mldr"
+            rows.append([name, way, round(rate), f"{rate / peer:.1f}×", cosine])
+    return format_table(["trunk", "way", "images/s", "speed-up", "least cosine to the CPU"], rows)
+
+
+def agreement(options: argparse.Namespace, scratch: Path) -> str:
+    """features from Natural Scene's JPEGs, beside those stored in DATA/features"""
+    cosines = measure_agreement(options.data_dir, options.images, scratch)
+    rows = [[name, f"{each.mean():.5f}", f"{each.min():.5f}"] for name, each in cosines.items()]
+    return format_table([f"{options.images} images", "mean cosine", "least cosine"], rows)
+
+
+def measure_agreement(data_dir: Path, images: int, cache_dir: Path) -> dict[str, Tensor]:
+    """For each kind of feature, each sampled image's cosine to the stored one."""
+
+    def both(name: str, trunk: Trunk) -> tuple[dict[str, Tensor], Callable[[str], Tensor]]:
+        stored = np.load(data_dir / "features" / f"natural-scene.{name}.npz")
+        rows = np.linspace(0, len(stored["files"]) - 1, images).astype(int)
+        paths = [data_dir / "natural-scene" / "images" / file for file in stored["files"][rows]]
+        arrays = extract(paths, trunk, device="cpu", cache_dir=cache_dir, strict=True).arrays
+        ours = {key: array[:].float() for key, array in arrays.items()}
+        return ours, lambda key: torch.from_numpy(stored[key][rows]).float()
+
+    ours, theirs = both("resnet50", load_trunk(RESNET, SIZE))
+    cosines = {"ResNet-50": torch.cosine_similarity(ours["features"], theirs("features"))}
+    ours, theirs = both("siglip2", load_language_trunk())
+    cosines["SigLIP 2"] = torch.cosine_similarity(ours["features"], theirs("embeddings"))
+    regions = torch.cosine_similarity(ours["regions"], theirs("regions"), dim=-1)
+    cosines["regions, by area"] = (regions * theirs("areas")).sum(1) / theirs("areas").sum(1)
+    return cosines
+
+
+def generate_photo(seed: int, width: int, height: int) -> Image.Image:
+    """Detail at every scale down to the grain, so that it compresses about as a photo does."""
+    random = np.random.default_rng(seed)
+    values = np.full((height, width, 3), 128, dtype=np.float32)
+    for scale, strength, channels in ((160, 60, 3), (32, 30, 3), (8, 20, 1), (2, 10, 1), (1, 4, 1)):
+        noise = random.integers(0, 256, (height // scale, width // scale, channels), dtype=np.uint8)
+        layer = Image.fromarray(noise.squeeze()).resize((width, height), Image.Resampling.BICUBIC)
+        values += (np.atleast_3d(layer) / np.float32(128) - 1) * strength
+    return Image.fromarray(values.clip(0, 255).astype(np.uint8))
+
+
+def plain_pillow(path: Path, size: int = SIZE) -> Tensor:
+    image = Image.open(path).convert("RGB").resize((size, size), Image.Resampling.BILINEAR)
+    return torch.from_numpy(np.array(image)).permute(2, 0, 1)
+
+
+def _generate_folder(folder: Path, images: int) -> list[Path]:
+    """A few pictures many times over, each file with a comment so that no two are the same."""
+    folder.mkdir()
+    paths = [folder / f"{number:07d}.jpg" for number in range(images)]
+    for number, path in enumerate(paths):
+        if number < 64:
+            generate_photo(number, 640, 480).save(path, quality=90, comment=path.stem)
+        else:
+            model = paths[number % 64]
+            path.write_bytes(model.read_bytes().replace(model.stem.encode(), path.stem.encode(), 1))
+    return paths
+
+
+def _random_resnet(paths: Sequence[Path]) -> Trunk:
+    """timm starts residual branches at zero, which would hide their rounding errors."""
+    trunk = load_trunk(RESNET, SIZE, pretrained=False)
+    for layer in trunk.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.weight.data.clamp_(min=0.2)
+            layer.train().momentum = 1.0
+    with torch.no_grad():
+        trunk(torch.stack([plain_pillow(path) for path in paths[:16]]))
+    return trunk.eval()
+
+
+def _random_siglip() -> Trunk:
+    from transformers import SiglipVisionConfig, SiglipVisionModel
+
+    tower = SiglipVisionModel(SiglipVisionConfig())  # the defaults are base-patch16-224
+    return SiglipTrunk("SigLIP 2", "siglip", tower, Preprocessing(224, (0.5,) * 3, (0.5,) * 3))
+
+
+def _extract_afresh(
+    trunk: Trunk, device: torch.device, compile: bool, scratch: Path, paths: Sequence[Path]
+) -> Tensor:
+    cache = tempfile.mkdtemp(dir=scratch)
+    found = extract(paths, trunk, device=device, cache_dir=cache, compile=compile, strict=True)
+    return found.arrays["features"][:16]
+
+
+def _stack(size: int, paths: Sequence[Path]) -> Tensor:
+    return torch.stack([plain_pillow(path, size) for path in paths])
+
+
+def _peer_rate(paths: Sequence[Path], trunk: Trunk, device: torch.device, workers: int) -> float:
+    """Images a second through a stock DataLoader, with nothing hashed or stored."""
+    stack = partial(_stack, trunk.preprocessing.size)
+    pin = device.type == "cuda"
+    loader = DataLoader(paths, 128, num_workers=workers, collate_fn=stack, pin_memory=pin)
+    trunk.to(device)
+    with torch.no_grad():
+        trunk.describe(stack(paths[:128]).to(device))
+        seconds = timed(
+            lambda: [trunk.describe(batch.to(device, non_blocking=True)) for batch in loader]
+        ).seconds
+    trunk.cpu()
+    return len(paths) / seconds
+
+
+if __name__ == "__main__":
+    main()
