@@ -50,12 +50,13 @@ def evaluate(
         for metric in (by_image, by_label, *at_top.values()):
             metric.update(ranked[rows], true[rows])
 
-    counts = {key: value.tolist() for key, value in sets.compute().items()}
-    precisions = [None if ap != ap else ap for ap in by_label.compute().tolist()]
+    # torchmetrics squeezes the results of a single label to scalars.
+    counts = {key: value.reshape(-1).tolist() for key, value in sets.compute().items()}
+    precisions = [None if ap != ap else ap for ap in by_label.compute().reshape(-1).tolist()]
     defined = [ap for ap in precisions if ap is not None]
     return {
-        "hamming_loss": counts.pop("hamming_loss"),
-        "micro_f1": counts.pop("micro_f1"),
+        "hamming_loss": counts.pop("hamming_loss")[0],
+        "micro_f1": counts.pop("micro_f1")[0],
         **{key: value.item() for key, value in by_image.compute().items()},
         "map": sum(defined) / max(len(defined), 1),
         **{f"f1_at_{k}": metric.compute().item() for k, metric in at_top.items()},

@@ -1,4 +1,4 @@
-"""DMP: each image takes the label set of its nearest prototype (Eq. 3)."""
+"""DMP: each image takes the label set of its best prototype (Eq. 3)."""
 
 import torch
 from torch import Tensor
@@ -9,8 +9,14 @@ from mldr.inference.prototypes import Prototypes
 
 
 def dmp(embeddings: Tensor, prototypes: Prototypes) -> Prediction[Tensor]:
-    fit = unit_rows(embeddings, "embeddings") @ prototypes.vectors.T - 1e-6 * prototypes.sets.sum(1)
-    margins = [
-        fit.where(has, -1).amax(1) - fit.where(~has, -1).amax(1) for has in prototypes.sets.T
-    ]
-    return Prediction(prototypes.sets[fit.argmax(1)], torch.stack(margins, dim=1))
+    """A label's score is that of the best set with it, less that of the best set without it.
+
+    embeddings: (images, dim).
+    """
+    images = unit_rows(embeddings, "embeddings")
+    scores = images.new_empty(len(images), len(prototypes.columns))
+    labels = torch.empty_like(scores, dtype=torch.bool)
+    for block, found in prototypes.match(images):
+        labels[block] = found.best()[:, prototypes.columns]
+        scores[block] = found.margins()[:, prototypes.columns]
+    return Prediction(labels, scores)

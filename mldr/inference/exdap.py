@@ -5,7 +5,7 @@ import logging
 import torch
 from torch import Tensor
 
-from mldr.inference.inputs import as_matrix, as_pair
+from mldr.inference.inputs import as_matrix, as_pair, distinct_labels
 from mldr.inference.prediction import Prediction
 
 log = logging.getLogger(__name__)
@@ -17,6 +17,7 @@ def exdap(embeddings: Tensor, label_vectors: Tensor) -> Prediction[Tensor]:
     embeddings: (images, dim), whose length matters here. label_vectors: (labels, dim).
     """
     _, label_vectors = as_pair(embeddings, label_vectors)
+    label_vectors, columns = distinct_labels(label_vectors)
     labels, dim = label_vectors.shape
     if labels > dim:
         log.warning(
@@ -24,5 +25,5 @@ def exdap(embeddings: Tensor, label_vectors: Tensor) -> Prediction[Tensor]:
             "of them. DMP and TraMP can."
         )
     inverse = torch.linalg.pinv(label_vectors.cpu().double(), rtol=1e-5).to(label_vectors)
-    scores = as_matrix(embeddings, "embeddings").float() @ inverse  # Eq. 2
+    scores = as_matrix(embeddings, "embeddings").float() @ inverse[:, columns]  # Eq. 2
     return Prediction(scores > 0.5, scores)

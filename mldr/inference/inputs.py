@@ -1,5 +1,7 @@
 """Checking and normalising the vectors that a method is given."""
 
+from numbers import Integral
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -7,6 +9,8 @@ from torch import Tensor
 
 from mldr.errors import MldrError, first_line, some_of
 from mldr.limits import check_size
+
+SAME_DIRECTION = 1 - 1e-5  # the cosine above which two vectors differ only by rounding
 
 
 def as_pair(
@@ -53,3 +57,19 @@ def unit_rows(vectors: Tensor, name: str) -> Tensor:
             )
     scaled = (vectors / largest[:, None]).float()  # first, so that no square overflows
     return scaled.div_(scaled.norm(dim=1, keepdim=True))
+
+
+def distinct_labels(label_vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct unit vectors, and each label's place among them.
+
+    No image can tell apart two labels with one vector, so they are given or withheld together.
+    """
+    same = label_vectors @ label_vectors.T > SAME_DIRECTION
+    kept, columns = same.int().argmax(1).unique(return_inverse=True)
+    return label_vectors[kept], columns
+
+
+def check_count(name: str, value: int | None) -> None:
+    """Refuse a number of neighbours that is not None or a whole number from 1."""
+    if value is not None and (not isinstance(value, Integral) or value < 1):
+        raise MldrError(f"{name} must be a whole number of 1 or more, not {value!r}.")

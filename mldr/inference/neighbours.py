@@ -1,5 +1,7 @@
 """Nearest neighbours by inner product: exact in blocks, or approximate through faiss."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -39,31 +41,32 @@ def nearest(
     return similarities[~own].view(len(queries), k), indices[~own].view(len(queries), k)
 
 
-def _exact(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    similarities = queries.new_empty(len(queries), k)
-    indices = torch.empty_like(similarities, dtype=torch.long)
-    for block in blocks(queries, len(points), "Finding neighbours"):
-        similarities[block], indices[block] = _top(queries[block] @ points.T, k)
-    return similarities, indices
-
-
-def _top(scores: Tensor, k: int, group: int = 64) -> tuple[Tensor, Tensor]:
-    """`scores.topk(k)`, reading a long row once.
+def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`scores.topk(k)` for a matrix, several times faster on long rows.
 
     The k best entries lie in the k groups of columns with the best maxima, and a maximum is
     much cheaper than a selection.
     """
     rows, columns = scores.shape
-    groups = columns // group
-    if groups < 4 * k:
+    size = math.isqrt(columns // max(k, 1))
+    if size < 8:
         return scores.topk(k)
-    whole = groups * group
-    best = scores[:, :whole].unflatten(1, (group, groups)).amax(1).topk(k, sorted=False).indices
+    groups = columns // size
+    whole = groups * size
+    best = scores[:, :whole].unflatten(1, (size, groups)).amax(1).topk(k, sorted=False).indices
     inside = best[:, :, None] + torch.arange(0, whole, groups, device=scores.device)
     rest = torch.arange(whole, columns, device=scores.device).expand(rows, -1)
     shortlist = torch.cat([inside.flatten(1), rest], dim=1)
     values, places = scores.gather(1, shortlist).topk(k)
     return values, shortlist.gather(1, places)
+
+
+def _exact(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    similarities = queries.new_empty(len(queries), k)
+    indices = torch.empty_like(similarities, dtype=torch.long)
+    for block in blocks(queries, len(points), "Finding neighbours"):
+        similarities[block], indices[block] = top_k(queries[block] @ points.T, k)
+    return similarities, indices
 
 
 def _approximate(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from mldr.errors import MldrError
 from mldr.inference.dmp import dmp
 from mldr.inference.exdap import exdap
-from mldr.inference.inputs import as_matrix
+from mldr.inference.inputs import as_matrix, as_pair
 from mldr.inference.prediction import Prediction
 from mldr.inference.prototypes import build_prototypes
 from mldr.inference.tramp import tramp
@@ -25,6 +25,7 @@ def predict_labels(
     self_train: bool | None = None,
     self_train_k: int | None = None,
     literal: bool = False,
+    allow_empty: bool = False,
 ) -> Prediction[Any]:
     """Give each image a set of labels, from its embedding and the labels' vectors alone.
 
@@ -36,6 +37,8 @@ def predict_labels(
         default this is done when the embeddings miss the prototypes in a systematic way.
     literal: run the paper's algorithm: all label sets, no prior on their size, and self-training
         unless it is turned off.
+    allow_empty: count the empty set too. Its cosine is 0, so it wins for an image that has no
+        positive cosine with any label.
 
     Returns `.labels` (bool) and `.scores` (higher is likelier), each (images, labels): tensors on
     the embeddings' device if those are a tensor, or else NumPy arrays.
@@ -51,6 +54,9 @@ def predict_labels(
             images, labels, self_train=self_train, self_train_k=self_train_k, literal=literal
         )
         result = dmp(images, prototypes) if method == "dmp" else tramp(images, prototypes, k)
+    if allow_empty:
+        images, labels = as_pair(images, labels)
+        result.labels.logical_and_((images @ labels.T).amax(1, keepdim=True) > 0)
     if isinstance(embeddings, Tensor):
         return result
     return Prediction(result.labels.numpy(), result.scores.numpy())

@@ -1,20 +1,43 @@
-"""Label-set prototypes (Eq. 1) and their self-training (Eq. 6)."""
+"""The label sets that are considered for a collection, and how they are scored."""
 
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize
+from torch.nn.functional import normalize
 
-from mldr.inference.inputs import as_pair
-from mldr.inference.neighbours import nearest
+from mldr.inference.inputs import as_pair, check_count, distinct_labels
+from mldr.inference.listing import Listing, Scored, probabilities
+from mldr.inference.rows import sample
+from mldr.inference.scoring import Cosine, Posterior, Scoring
+from mldr.inference.search import Search, Shortlist
+from mldr.inference.self_training import neighbour_means, prototype_trust
+
+log = logging.getLogger(__name__)
+
+LISTED_LABELS = 12  # up to here every set is listed; past it, sets are searched
+SURVEYED_IMAGES = 1_000  # from which the prior on set size and the shift are estimated
+SELF_TRAINING_IMAGES = 20_000  # enough for a mean, whatever the collection's size
+SHIFTED_BELOW = 0.6  # the prototypes' trust
+SHIFTED_FREEDOM = 10.0  # a systematic error has few dimensions, however many the space has
 
 
 @dataclass(frozen=True)
 class Prototypes:
-    sets: Tensor  # bool (sets, labels)
-    vectors: Tensor  # (sets, dim)
+    """Label sets and their vectors, made for one collection."""
+
+    sets: Tensor  # bool (sets, labels): all of them, or among many labels the likely ones
+    vectors: Tensor  # (sets, dim), of unit length
     initial: Tensor  # (sets, dim), before self-training
+    shifted: bool  # the embeddings were found to miss the prototypes in a systematic way
+    scoring: Scoring
+    candidates: Listing | Search  # sets of the distinct labels
+    columns: Tensor  # (labels,): each label's place among the distinct ones
+
+    def match(self, images: Tensor) -> Iterator[tuple[slice, Scored | Shortlist]]:
+        """Score the candidates for each block of unit-length `images`."""
+        return self.candidates.match(images, self.scoring)
 
 
 def build_prototypes(
@@ -25,11 +48,69 @@ def build_prototypes(
     self_train_k: int | None = None,
     literal: bool = False,
 ) -> Prototypes:
-    embeddings, label_vectors = as_pair(embeddings, label_vectors)
-    labels = len(label_vectors)
-    sets = (torch.arange(1, 2**labels)[:, None] >> torch.arange(labels) & 1).bool()
-    vectors = initial = normalize(sets.float() @ label_vectors)
-    if self_train is not False:
-        _, indices = nearest(initial, embeddings, self_train_k or max(1, len(embeddings) // 20))
-        vectors = normalize(embedding_bag(indices, embeddings))
-    return Prototypes(sets, vectors, initial)
+    """Make the prototypes for DMP and TraMP. The settings are those of `predict_labels`.
+
+    embeddings: (images, dim). label_vectors: (labels, dim).
+    """
+    check_count("self_train_k", self_train_k)
+    images, label_vectors = as_pair(embeddings, label_vectors)
+    label_vectors, columns = distinct_labels(label_vectors)
+    count, labels = len(images), len(label_vectors)
+    candidates: Listing | Search
+    if labels <= LISTED_LABELS:
+        candidates = Listing.power_set(label_vectors)
+    else:
+        candidates = Search(label_vectors, whiten=not literal)
+
+    surveyed = sample(images, SURVEYED_IMAGES)
+    scoring: Scoring
+    if literal:
+        scoring, trust, shifted, favourites = Cosine(), 0.0, False, None
+    else:
+        scoring, trust, favourites = _survey(surveyed, label_vectors, candidates)
+        shifted = trust < SHIFTED_BELOW
+    if self_train is None:
+        self_train = literal or shifted or self_train_k is not None
+    if self_train and count <= (self_train_k or 19):
+        # The prototypes would all fall on the same few points.
+        log.info(f"Self-training needs more images than these {count:,}, and is left out.")
+        self_train = False
+
+    if isinstance(candidates, Listing):
+        listing = candidates
+    else:
+        if favourites is None or self_train:
+            favourites = candidates.best(images, scoring)
+        listing = Listing.likely(favourites, label_vectors)
+
+    vectors = listing.vectors
+    if self_train:
+        if self_train_k is not None:
+            pool, k = images, self_train_k
+        elif literal:
+            pool, k = images, min(count // 20, 2 * count // len(vectors))
+        else:
+            pool = sample(images, SELF_TRAINING_IMAGES)
+            k = len(pool) // max(10, labels)
+        vectors = normalize(neighbour_means(vectors, pool, max(k, 1)) + trust * vectors)
+        candidates = Listing(listing.sets, vectors)
+    sets = listing.sets[:, columns]
+    return Prototypes(sets, vectors, listing.vectors, shifted, scoring, candidates, columns)
+
+
+def _survey(
+    images: Tensor, label_vectors: Tensor, candidates: Listing | Search
+) -> tuple[Posterior, float, Tensor]:
+    """The scoring that suits these images, the prototypes' trust, and each image's best set."""
+    labels, dim = label_vectors.shape
+    vague = Posterior.vague(max(dim - 1, 1), labels, images.device)
+    size_chances = images.new_zeros(len(images), labels + 1)
+    favourites = images.new_zeros(len(images), labels).bool()
+    for block, found in candidates.match(images, vague):
+        size_chances[block].scatter_add_(1, found.sizes, probabilities(found.scores))
+        favourites[block] = found.best()
+    trust = prototype_trust(images, normalize(favourites.float() @ label_vectors))
+    if trust < SHIFTED_BELOW:
+        # Large sets lie nearest to a shifted collection, so it misleads about sizes.
+        return Posterior.vague(SHIFTED_FREEDOM, labels, images.device), trust, favourites
+    return vague.fitted(size_chances), trust, favourites

@@ -4,28 +4,73 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mldr.inference.graph import column_blocks, from_neighbours, sparse_device
-from mldr.inference.inputs import unit_rows
+from mldr.inference.graph import column_blocks, from_neighbours, smooth, sparse_device
+from mldr.inference.inputs import check_count, unit_rows
 from mldr.inference.neighbours import nearest
 from mldr.inference.prediction import Prediction
 from mldr.inference.prototypes import Prototypes
 from mldr.inference.rows import sample
+from mldr.inference.scoring import Cosine
 from mldr.inference.solvers import bicgstab
 
-NEIGHBOURS = 30
+LITERAL_K = 30
+# Over half of the non-empty sets hold any one label, so a walk that has learnt nothing is past 0.5.
+LITERAL_CUT = 0.55
 FAINTEST_LINK = 12.0  # no link is weaker than exp(−12) of its row's strongest
+RECOMMENDED_K = 10
+NEIGHBOURS_SHARE = 0.1  # of an image's links: under plain noise, neighbours know little more
+SHIFTED_NEIGHBOURS_SHARE = 0.5
+LOWEST_CUT = 0.1
 
 
 def tramp(
     embeddings: Tensor, prototypes: Prototypes, k: int | None = None, *, exact: bool | None = None
 ) -> Prediction[Tensor]:
+    """A label's score is the chance that a walk from the image ends at a prototype with it.
+
+    embeddings: (images, dim). k: each image's neighbours. exact: as in `nearest`.
+    """
+    check_count("k", k)
     images = unit_rows(embeddings, "embeddings")
-    scores = _absorb(images, prototypes, k or NEIGHBOURS, exact)
-    return Prediction((scores > 0.5) | (scores == scores.amax(1, keepdim=True)), scores)
+    literal = isinstance(prototypes.scoring, Cosine)
+    if literal:
+        scores = _absorb(images, prototypes, k or LITERAL_K, exact)
+    else:
+        scores = _spread(images, prototypes, k, exact)
+    top = scores >= scores.amax(1, keepdim=True) - 1e-6
+    cut = LITERAL_CUT if literal else _expected_cut(scores, top)
+    return Prediction(top.logical_or_(scores > cut), scores)
+
+
+def _spread(images: Tensor, prototypes: Prototypes, k: int | None, exact: bool | None) -> Tensor:
+    """Eq. 5 on a graph where a fixed share of each image's links go to its neighbours.
+
+    The rest go to the prototypes, in proportion to their probability for that image.
+    """
+    scores = images.new_empty(len(images), len(prototypes.columns))
+    for block, found in prototypes.match(images):
+        scores[block] = found.chances()[:, prototypes.columns]
+    if k is None:  # no more neighbours than are likely to share a label
+        k = min(RECOMMENDED_K, len(images) // (4 * scores.shape[1]))
+    if k == 0:
+        return scores
+    similarities, indices = nearest(images, images, k, exclude_self=True, exact=exact)
+    graph = from_neighbours(indices, torch.ones_like(similarities) / indices.shape[1])
+    share = SHIFTED_NEIGHBOURS_SHARE if prototypes.shifted else NEIGHBOURS_SHARE
+    for columns in column_blocks(scores):
+        scores[:, columns] = smooth(graph, scores[:, columns], share)
+    return scores
+
+
+def _expected_cut(chances: Tensor, top: Tensor) -> float:
+    """The cut that gives, beside the `top` labels, as many labels as the chances add up to."""
+    wanted = max(0, round(float(chances.sum()) - int(top.count_nonzero())))
+    others = chances[(chances > LOWEST_CUT) & ~top].sort(descending=True).values
+    return min(float(others[wanted]), 0.5) if wanted < len(others) else LOWEST_CUT
 
 
 def _absorb(images: Tensor, prototypes: Prototypes, k: int, exact: bool | None) -> Tensor:
-    """Eq. 5: the chance that a walk from each image ends at a prototype with each label."""
+    """Eq. 5 on the graph of each image's k nearest nodes, be they images or prototypes."""
     count = len(images)
     nodes = torch.cat([images, prototypes.vectors])
     similarities, indices = nearest(images, nodes, k, exclude_self=True, exact=exact)
