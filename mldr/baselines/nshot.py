@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 PENALTY = 10.0
+EMBEDDED_PENALTY = 1.0
 
 
 def rbf_kernel(points: Tensor, rows: Tensor) -> Tensor:
@@ -12,13 +13,11 @@ def rbf_kernel(points: Tensor, rows: Tensor) -> Tensor:
     return (-torch.cdist(points, points[rows]).square() / width).exp()
 
 
-def svm(
-    kernel: Tensor, rows: Tensor, classes: Tensor, weights: Tensor, penalty: float = PENALTY
-) -> Tensor:
+def svm(kernel: Tensor, rows: Tensor, classes: Tensor, penalty: float) -> Tensor:
     """The class of every point, given its kernel to the labelled `rows` and their classes."""
     from sklearn.svm import SVC
 
     matrix = kernel.double().cpu().numpy()
     machine = SVC(C=penalty, kernel="precomputed")
-    machine.fit(matrix[rows.cpu().numpy()], classes.cpu().numpy(), weights.cpu().numpy())
+    machine.fit(matrix[rows.cpu().numpy()], classes.cpu().numpy())
     return torch.from_numpy(machine.predict(matrix)).to(classes.device)

@@ -9,7 +9,7 @@ from mldr.inference.solvers import conjugate_gradients
 
 ALPHA = 0.8
 SHARE = 1.0  # of the mean class size: the direct predictions that each class keeps
-DIRECT_WEIGHT = 0.1  # of one of those, beside a labelled instance
+DIRECT_WEIGHT = 0.03  # of one of those, beside a labelled instance
 
 
 def pst_graph(points: Tensor, k: int) -> Tensor:

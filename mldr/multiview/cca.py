@@ -12,6 +12,7 @@ from mldr.errors import MldrError
 from mldr.multiview.inputs import as_views
 from mldr.multiview.settings import Settings
 
+MAX_DIMENSIONS = 12_000  # the eigenproblem is dense: 1.2 GB a copy at this size
 _NEGLIGIBLE = 1e-10  # a variance this far below the largest is rounding error
 
 
@@ -50,8 +51,14 @@ def fit_cca(views: Mapping[str, Tensor | ArrayLike], settings: Settings | None =
     problem that is no larger than the views' ranks together.
     """
     settings = settings or Settings()
+    checked = as_views(views)
+    if (size := sum(min(view.shape) for view in checked.values())) > MAX_DIMENSIONS:
+        raise MldrError(
+            f"The views span up to {size:,} dimensions, past the limit of {MAX_DIMENSIONS:,}. "
+            "Reduce the widest with PCA."
+        )
     means, whiteners, whitened = {}, {}, []
-    for name, view in as_views(views).items():
+    for name, view in checked.items():
         means[name] = view.double().mean(0)
         centred = view - means[name]
         spread = centred.square().mean(0).sqrt()

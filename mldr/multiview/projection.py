@@ -1,5 +1,6 @@
 """From features to the semantic views, learnt on the auxiliary classes."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,9 @@ from torch import Tensor
 from mldr.multiview.settings import ProjectionSettings
 from mldr.multiview.svm import fit_kernel_map, fit_machines
 
+log = logging.getLogger(__name__)
+
+MOST_INSTANCES = 100_000  # their kernel features are held at once: 1.2 GB with 3,000 landmarks
 _EPSILON = 0.1  # of the regressors, in standard deviations of a dimension
 _SUREST = 0.98  # one attribute must not be able to veto a class
 
@@ -43,6 +47,11 @@ def fit_support_vectors(
     every class has the same weight.
     """
     joined, binary = _join(targets)
+    if len(features) > MOST_INSTANCES:
+        log.info(f"The machines are fitted on {MOST_INSTANCES:,} of {len(features):,} instances.")
+        order = torch.randperm(len(features), generator=torch.Generator().manual_seed(seed))
+        rows = order[:MOST_INSTANCES]
+        features, classes, joined = features[rows], classes[rows], joined[rows]
     weights = 1 / classes.bincount()[classes].float()
     weights /= weights.sum()
     centre = torch.where(binary, 0, weights @ joined)
