@@ -32,3 +32,25 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("MLDR_TEST_DATA does not name a folder of real data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The config of a tiny experiment, with its data beside it in `data`. Do not change them."""
+    from tests.helpers import tiny_config
+
+    folder = tmp_path_factory.mktemp("tiny")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLDR_CACHE", str(folder / "cache"))
+        return tiny_config(folder)
+
+
+@pytest.fixture(scope="session")
+def trained(tiny):
+    """The folder of that experiment's finished run. Do not change it."""
+    from tests.helpers import mldr
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLDR_CACHE", str(tiny.parent / "cache"))
+        mldr("run", "--config", tiny, "--out", tiny.parent / "run")
+    return tiny.parent / "run"
