@@ -1,1 +1,7 @@
-"""What happens at test time, and what keeps a training run safe."""
+"""What happens at test time, in order, and what keeps a training run safe."""
+
+from mldr.callbacks.gather import Gather
+from mldr.callbacks.infer import Inference, Predict, SelfTraining
+from mldr.callbacks.measure import Measure
+
+__all__ = ["Gather", "Inference", "Measure", "Predict", "SelfTraining"]

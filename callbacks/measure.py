@@ -4,6 +4,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from torch import Tensor
 
 from mldr.callbacks.gather import OnFirstRank
 from mldr.callbacks.infer import Predict
@@ -27,10 +28,7 @@ class Measure(OnFirstRank):
         for method, prediction in self.predict.predictions.items():
             labels, scores = prediction.labels.cpu(), prediction.scores.cpu()
             self.metrics[method] = evaluate(labels, scores, truth, names, top)
-        for name, answer in (("no label", False), ("every label", True)):
-            labels = torch.full(truth.shape, answer)
-            measured = evaluate(labels, labels.float(), truth, names)
-            self.trivial[name] = {key: measured[key] for key in ("hamming_loss", "micro_f1")}
+        self.trivial = trivial_metrics(truth, names)
         trainer.lightning_module.log_dict(self.scalars(), logger=False, rank_zero_only=True)
 
     def scalars(self) -> dict[str, float]:
@@ -41,3 +39,13 @@ class Measure(OnFirstRank):
             for name, value in metrics.items()
             if isinstance(value, float)
         }
+
+
+def trivial_metrics(truth: Tensor, names: list[str]) -> dict[str, dict[str, Any]]:
+    """The set metrics of always giving no label, and every label. truth: (images, labels)."""
+    trivial = {}
+    for name, answer in (("no label", False), ("every label", True)):
+        labels = torch.full(truth.shape, answer)
+        measured = evaluate(labels, labels.float(), truth, names)
+        trivial[name] = {key: measured[key] for key in ("hamming_loss", "micro_f1")}
+    return trivial

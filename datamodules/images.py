@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 
@@ -16,7 +17,7 @@ _PRECISIONS = {"16-mixed": "16", "bf16-mixed": "bf16"}
 
 
 @dataclass
-class Extraction:
+class ExtractionOptions:
     """How images become features.
 
     Args:
@@ -38,9 +39,10 @@ class Extraction:
 
 @dataclass
 class Described:
-    """The readable images of a collection, and their arrays: "features", and perhaps regions."""
+    """The readable images, their rows in the whole collection, and their "features" and regions."""
 
     collection: Collection
+    kept: np.ndarray
     arrays: dict[str, Any]
     skipped: dict[Any, str] = field(default_factory=dict)
 
@@ -48,10 +50,10 @@ class Described:
 class ImagesDataModule(pl.LightningDataModule):
     """Serves a target collection to `test` and `predict`; the model supplies the trunk."""
 
-    def __init__(self, target: Collection | None, extraction: Extraction | None = None) -> None:
+    def __init__(self, target: Collection | None, extraction: ExtractionOptions | None = None) -> None:
         super().__init__()
         self.target = target
-        self.extraction = extraction or Extraction()
+        self.extraction = extraction or ExtractionOptions()
         self.served: Described
 
     def test_dataloader(self) -> Batches:
@@ -76,7 +78,8 @@ class ImagesDataModule(pl.LightningDataModule):
                     f"model takes {model.width}. Give features from its trunk or, to train on "
                     "these, set --model.trunk null."
                 )
-            return Described(collection, {"features": torch.as_tensor(collection.features)})
+            features = torch.as_tensor(collection.features)
+            return Described(collection, np.arange(len(collection)), {"features": features})
         if model.trunk is None:
             raise MldrError(
                 f"{collection.root} holds images, and this model has no trunk to read them. "
@@ -95,6 +98,4 @@ class ImagesDataModule(pl.LightningDataModule):
             compile=options.compile,
             strict=options.strict,
         )
-        if not len(found.kept):
-            raise MldrError(f"{collection.root}: none of the images can be read. Check the files.")
-        return Described(collection.take(found.kept), dict(found.arrays), found.skipped)
+        return Described(collection.take(found.kept), found.kept, dict(found.arrays), found.skipped)

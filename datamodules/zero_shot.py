@@ -13,10 +13,9 @@ from torch import Tensor
 from mldr.anchors import check_anchors, label_vectors, make_anchors
 from mldr.datamodules.batches import Batches
 from mldr.datamodules.collection import Collection
-from mldr.datamodules.images import EVALUATION_BATCH, Extraction, ImagesDataModule
-from mldr.datamodules.label_list import read_labels
+from mldr.datamodules.images import EVALUATION_BATCH, ExtractionOptions, ImagesDataModule
 from mldr.datamodules.sources import read_source
-from mldr.datamodules.splits import merge, select_labels, split_unseen
+from mldr.datamodules.splits import label_names, merge, seen_part, select_labels, unseen_part
 from mldr.datamodules.validation import TrainingSplit, split_for_training
 from mldr.errors import MldrError, some_of
 from mldr.files import data_root
@@ -46,7 +45,7 @@ class ZeroShotDataModule(ImagesDataModule):
         held_out: list[str] | str | None = None,
         batch_size: int = 128,
         data_dir: str | None = None,
-        extraction: Extraction | None = None,
+        extraction: ExtractionOptions | None = None,
         seed: int = 0,
     ) -> None:
         """Store the settings; nothing is read yet.
@@ -69,6 +68,8 @@ class ZeroShotDataModule(ImagesDataModule):
         super().__init__(None, extraction)
         if batch_size < 1 or not 0 <= validation < 1:
             raise MldrError("data.batch_size must be 1 or more, and data.validation in [0, 1).")
+        if generalised and unseen is None:
+            raise MldrError("data.generalised needs data.unseen, to know which labels are seen.")
         single = isinstance(auxiliary, str | dict)
         self.auxiliary_sources: list[Any] = [auxiliary] if single else list(auxiliary or [])
         self.target_source, self.labels = target, labels
@@ -90,7 +91,7 @@ class ZeroShotDataModule(ImagesDataModule):
         """The auxiliary sets as one, less the unseen labels."""
         if self.unseen is None:
             return self._merged
-        return split_unseen(self._merged, None, self.unseen, self.generalised)[0]
+        return seen_part(self._merged, self.unseen)
 
     def read_target(self, need_truth: bool) -> Collection:
         """Read the target set and look its labels up, so that mistakes show before long work."""
@@ -129,7 +130,7 @@ class ZeroShotDataModule(ImagesDataModule):
         described = self.describe(self.auxiliary)
         self._paths = described.collection.paths
         self._features = described.arrays["features"][:].float()
-        held_out = _names(self.held_out) if self.held_out else []
+        held_out = label_names(self.held_out) if self.held_out else []
         self.split = split = split_for_training(
             described.collection, vectors, self.validation, held_out, self.seed
         )
@@ -206,18 +207,14 @@ class ZeroShotDataModule(ImagesDataModule):
             target = read_source(self.target_source, self.data_dir)
         if self.unseen is None:
             return target
-        return split_unseen(target, None, self.unseen, self.generalised)[1]
+        return unseen_part(target, self.unseen, self.generalised)
 
     def _choose_labels(self, target: Collection, need_truth: bool) -> Collection:
         if self.labels is None:
             if not target.names:
                 raise MldrError(f"{self.target_source} names no labels. Give them with --labels.")
             return target
-        names = _names(self.labels)
+        names = label_names(self.labels)
         if target.labels is None or not (need_truth or set(names) <= set(target.names)):
             return replace(target, names=names, labels=None)
         return select_labels(target, names)
-
-
-def _names(labels: list[str] | str) -> list[str]:
-    return [label.name for label in read_labels(labels)]

@@ -1,6 +1,7 @@
 """Exchanges between processes that may wait longer than the process group's time-out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
@@ -10,6 +11,8 @@ import torch.distributed as dist
 from mldr.errors import MldrError
 
 T = TypeVar("T")
+
+_alone = False
 
 
 def rank() -> int:
@@ -59,8 +62,19 @@ def collect(item: T) -> list[T]:
     return items
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """Act as the only process, even inside a program that has a process group of its own."""
+    global _alone
+    before, _alone = _alone, True
+    try:
+        yield
+    finally:
+        _alone = before
+
+
 def _joined() -> bool:
-    return dist.is_available() and dist.is_initialized()
+    return not _alone and dist.is_available() and dist.is_initialized()
 
 
 @cache

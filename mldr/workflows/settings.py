@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mldr.callbacks.infer import Inference
-from mldr.datamodules.images import Extraction
+from mldr.datamodules.images import ExtractionOptions
 from mldr.datamodules.sources import absolute_spec
 from mldr.datamodules.zero_shot import ZeroShotDataModule
 from mldr.errors import MldrError
@@ -38,7 +38,7 @@ class Experiment:
     def datamodule(self) -> ZeroShotDataModule:
         """A new datamodule for these settings."""
         data = dict(self.config["data"])
-        data["extraction"] = Extraction(**(data.get("extraction") or {}))
+        data["extraction"] = ExtractionOptions(**(data.get("extraction") or {}))
         return ZeroShotDataModule(**data, seed=self.config["seed_everything"])
 
     def inference(self) -> Inference:

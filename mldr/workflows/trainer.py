@@ -6,7 +6,7 @@ import signal
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import pytorch_lightning as pl
@@ -14,6 +14,7 @@ from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.plugins import CheckpointIO
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
+from mldr import ranks
 from mldr.checkpoint import AtomicCheckpointIO
 from mldr.errors import MldrError, first_line
 
@@ -47,7 +48,7 @@ def open_trainer(
         plugins.append(LightningEnvironment())
     elif (settings["devices"], settings.get("num_nodes", 1)) == (1, 1):
         settings.update(_launched_shape())
-    with _quiet():
+    with _quiet(), ranks.alone() if alone else nullcontext():
         try:
             trainer = pl.Trainer(**{**settings, "plugins": plugins})
         except (MisconfigurationException, ValueError, TypeError) as error:

@@ -1,0 +1,41 @@
+"""Fitting a tagger to the gathered collection, or applying a saved one."""
+
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+
+from mldr.callbacks.gather import Gather, OnFirstRank
+from mldr.tagging.records import Choice, Evidence, Tags, Vocabulary
+from mldr.tagging.tagger import Tagger, fit_tagger
+
+
+class Tag(OnFirstRank):
+    """Leaves the `tagger` and its `tags`. examples: int8, a row for each of the target's images."""
+
+    def __init__(
+        self,
+        gather: Gather,
+        start: Vocabulary | Tagger,
+        choice: Choice,
+        examples: np.ndarray | None = None,
+    ) -> None:
+        self.gather, self.start, self.choice, self.examples = gather, start, choice, examples
+        self.tagger: Tagger
+        self.tags: Tags | None = None
+
+    def run(self, trainer: pl.Trainer, data: Any) -> None:
+        arrays, start = data.served.arrays, self.start
+        vocabulary = start.vocabulary if isinstance(start, Tagger) else start
+        evidence = Evidence(
+            self.gather.outputs["embeddings"],
+            arrays.get("regions"),
+            arrays.get("areas"),
+            # Only a Mul-DR head, which has no background words, has features behind it.
+            arrays["features"] if vocabulary.background is None else None,
+        )
+        if isinstance(start, Tagger):
+            self.tagger, self.tags = start, start.predict(evidence)
+        else:
+            examples = None if self.examples is None else self.examples[data.served.kept]
+            self.tagger, self.tags = fit_tagger(evidence, start, self.choice, examples)

@@ -1,0 +1,53 @@
+"""What the terminal says of a tagged folder: counts or, given the truth, metrics."""
+
+import numpy as np
+
+from mldr.metrics import evaluate
+from mldr.report.results import Results
+from mldr.report.tables import format_table, metrics_table, per_label_table
+
+_MOST_ROWS = 20
+
+
+def counts_table(results: Results) -> str:
+    """How many images got each of the commonest labels, and how many got none."""
+    counts = results.labels.sum(axis=0)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_ROWS]
+    rows = [[results.names[column], int(counts[column])] for column in commonest]
+    rows.append(["(no label)", int((~results.labels.any(axis=1)).sum())])
+    return format_table(["label", f"of {len(results.ids):,} images"], rows)
+
+
+def truth_tables(results: Results, plain: np.ndarray) -> str:
+    """The metrics, overall and by label, beside those of the model's plain scores."""
+    assert results.truth is not None
+    truth, notes = results.truth, []
+    if results.examples is not None:
+        truth = np.where(results.examples >= 0, -1, truth).astype(np.int8)
+        notes.append("What the examples gave is left out.")
+    known = (truth >= 0).any(axis=1)
+    if not known.any():
+        return "The truth file says nothing about these images that the examples do not."
+    truth, plain, names = truth[known], plain[known], list(results.names)
+    methods = {
+        "mldr": evaluate(results.labels[known], results.scores[known], truth, names),
+        "plain": evaluate(best_cut(plain, truth), plain, truth, names),
+    }
+    notes.insert(0, f"Measured on {int(known.sum()):,} images.")
+    notes.append("plain: the model's own scores, at the threshold or top-k that suits the truth best.")
+    return "\n\n".join([metrics_table(methods), per_label_table(methods), "\n".join(notes)])
+
+
+def best_cut(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The labels by the one threshold, or top-k, with the best micro-F1. truth: 1, 0 or -1."""
+    places = (-scores).argsort(axis=1, kind="stable").argsort(axis=1)
+    known = truth >= 0
+    best, chosen = -1.0, np.zeros_like(known)
+    for values in (scores, -places):
+        order = np.argsort(-values[known], kind="stable")
+        ranked, hits = values[known][order], np.cumsum(truth[known][order] == 1)
+        f1 = 2 * hits / (np.arange(1, len(hits) + 1) + hits[-1])
+        f1[:-1][ranked[:-1] == ranked[1:]] = -1  # no cut falls between equal values
+        if f1.max() > best:
+            best, chosen = f1.max(), values >= ranked[f1.argmax()]
+    return chosen

@@ -1,0 +1,93 @@
+"""The two kinds of model that `tag` runs on: a CLIP-style model, or a Mul-DR checkpoint."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import pytorch_lightning as pl
+
+from mldr.anchors import check_anchors, label_vectors
+from mldr.checkpoint import find_checkpoint, read_checkpoint
+from mldr.datamodules.label_list import Label
+from mldr.encoder import Encoder
+from mldr.errors import MldrError
+from mldr.files import data_root
+from mldr.model import MulDR
+from mldr.spaces import open_space
+from mldr.spaces.prompts import prompt_vectors
+from mldr.tagging import background
+from mldr.tagging.records import Vocabulary
+from mldr.vision.language import load_language_trunk
+from mldr.vision.trunks import Trunk
+
+
+@dataclass
+class LanguageModel:
+    """A Hugging Face model, or its folder."""
+
+    name: str
+    cache_dir: str | None
+
+    def about(self) -> dict[str, str]:
+        """How a saved tagger finds this model again."""
+        local = Path(self.name).expanduser()
+        return {"model": str(local.resolve()) if local.is_dir() else self.name}
+
+    def module(self) -> pl.LightningModule:
+        """The image side."""
+        local = Path(self.name).expanduser().is_dir()
+        return Encoder(load_language_trunk(self.name) if local else _published_trunk(self.name))
+
+    def vocabulary(self, labels: Sequence[Label]) -> Vocabulary:
+        """The text side."""
+        phrases, owners = _phrases(labels)
+        vectors = prompt_vectors(self.name, [*phrases, *background.WORDS], self.cache_dir)
+        names = [label.name for label in labels]
+        return Vocabulary(names, vectors[: len(phrases)], owners, vectors[len(phrases) :])
+
+
+@dataclass
+class TrainedModel:
+    """A Mul-DR checkpoint, with the space that it was trained onto."""
+
+    checkpoint: Path | str
+    space: str | None
+    data_dir: Path | str | None
+
+    def about(self) -> dict[str, str]:
+        """How a saved tagger finds this model again."""
+        return {"checkpoint": str(find_checkpoint(self.checkpoint).resolve())}
+
+    def module(self) -> pl.LightningModule:
+        """The image side."""
+        return MulDR.load_from_checkpoint(self.checkpoint)
+
+    def vocabulary(self, labels: Sequence[Label]) -> Vocabulary:
+        """The text side."""
+        stored = read_checkpoint(find_checkpoint(self.checkpoint))["mldr"]
+        data = stored.get("settings", {}).get("data", {})
+        if not (name := self.space or data.get("space")):
+            raise MldrError(f"{self.checkpoint} does not name its space. Give it with --space.")
+        trained_with = data.get("data_dir") if Path(data.get("data_dir") or "").is_dir() else None
+        space = open_space(name, data_root(self.data_dir or trained_with))
+        check_anchors(space, stored["anchors"])
+        phrases, owners = _phrases(labels)
+        vectors = label_vectors(space, phrases, data.get("words") or {})
+        return Vocabulary([label.name for label in labels], vectors, owners)
+
+
+def _phrases(labels: Sequence[Label]) -> tuple[list[str], list[int]]:
+    """Every name and synonym, and the label that each belongs to."""
+    pairs = [
+        (phrase, owner)
+        for owner, label in enumerate(labels)
+        for phrase in (label.name, *label.synonyms)
+    ]
+    return [phrase for phrase, _ in pairs], [owner for _, owner in pairs]
+
+
+@lru_cache(maxsize=1)
+def _published_trunk(name: str) -> Trunk:
+    """Kept, so that a program that tags one image at a time loads it once."""
+    return load_language_trunk(name)
