@@ -57,9 +57,13 @@ def metrics_table(methods: Methods, markdown: bool = False) -> str:
     keys = dict.fromkeys(
         key for found in methods.values() for key, value in found.items() if isinstance(value, Real)
     )
-    header = [_HEADINGS.get(key, key.replace("f1_at_", "F1@").replace("_", " ")) for key in keys]
     rows = [[method, *map(found.get, keys)] for method, found in methods.items()]
-    return format_table(["method", *header], rows, markdown)
+    return format_table(["method", *map(heading, keys)], rows, markdown)
+
+
+def heading(metric: str) -> str:
+    """What tables and charts call a metric."""
+    return _HEADINGS.get(metric, metric.replace("f1_at_", "F1@").replace("_", " "))
 
 
 def per_label_table(methods: Methods, markdown: bool = False) -> str:
