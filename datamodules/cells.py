@@ -8,7 +8,6 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +19,8 @@ logger = logging.getLogger(__name__)
 TABLE_SUFFIXES = frozenset(
     (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".jsonl", ".ndjson", ".json")
 )
-_SEPARATORS = "\t,;|"
+SEPARATORS = "\t,;| "
+_TORN = re.compile(r"""[\t,;|]"|"[\t,;|]|\.(jpe?g|png)[\t,;|]""", re.IGNORECASE)
 _GUARDED = re.compile(r"'[=+\-@\t\r\n']")
 
 
@@ -31,7 +31,9 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_cells(path: Path, expected: Sequence[str] = (), *, spaces: bool = True) -> list[Row]:
+def read_cells(
+    path: Path, expected: Sequence[str] = (), *, separators: str = SEPARATORS
+) -> list[Row]:
     """Read a table, telling its format, encoding and separator from its content.
 
     Cells are stripped text, with "" for an empty one. All rows have the same length. Blank rows
@@ -39,16 +41,24 @@ def read_cells(path: Path, expected: Sequence[str] = (), *, spaces: bool = True)
 
     Args:
         expected: text that cells are likely to hold, to choose a code page or a sheet by.
-        spaces: whether spaces may separate the cells if nothing else does.
+        separators: what may stand between cells. A space counts only if the others fail.
     """
     data = read_bytes(path)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         rows = _workbook_rows(data, path, expected)
     else:
         text = decode(data, path, expected)
-        is_json = re.match(r'\s*(\[\s*)?\{\s*"', text) or path.suffix.lower().endswith("jsonl")
-        rows = _json_rows(text, path) if is_json else _text_rows(text, path, spaces)
+        is_json = re.match(r'(\s|//.*\n)*(\[\s*)?\{\s*"', text) or path.suffix.lower().endswith(
+            "jsonl"
+        )
+        rows = _json_rows(text, path) if is_json else _text_rows(text, path, separators)
     rows = [row for row in rows if any(row.cells)]
+    if " " in separators and not any(any(row.cells[1:]) for row in rows):
+        # Excel puts whole lines in one column when it expects another separator.
+        lines = {row.line: row.cells[0] for row in rows}
+        if any(all(mark in line for line in lines.values()) for mark in ",;\t"):
+            text = "\n".join(lines.get(n + 1, "") for n in range(max(lines, default=0)))
+            rows = [row for row in _text_rows(text, path, ",;\t") if any(row.cells)]
     if not rows:
         raise MldrError(f"{path} is empty. Give a table with at least one row.")
     width = max(len(row.cells) for row in rows)
@@ -60,48 +70,55 @@ def read_cells(path: Path, expected: Sequence[str] = (), *, spaces: bool = True)
     return rows
 
 
-def _text_rows(text: str, path: Path, spaces: bool) -> list[Row]:
+def _text_rows(text: str, path: Path, separators: str) -> list[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):
         text, separator = text[hint.end() :], hint[1]
     else:
-        separator = _separator(text, spaces)
-    rows = []
-    for line, cells in _parse(text, separator):
+        separator = _separator(text, separators)
+    rows, width = [], None
+    clean = _unguard if "'" in text or '="' in text else str.strip
+    lines = _lines(text, separator)
+    for line, cells, end in _parse(lines, separator):
         # A quote that is not closed swallows the rows after it, up to the next quote or the end.
-        for cell in cells:
-            if "\n" in cell and '"{}"'.format(cell.replace('"', '""')) not in text:
+        for cell in cells if end > line or line >= len(lines) else ():
+            quoted = '"{}"'.format(cell.replace('"', '""'))
+            if "\n" in cell and quoted not in "".join(lines[line - 1 : end]):
                 raise MldrError(f"{path}, line {line}: a quotation mark is not closed. Close it.")
-        rows.append(Row(line, [_unguard(cell) for cell in cells]))
+        rows.append(Row(line, list(map(clean, cells[:width]))))
+        if len(rows) == 1 and cells[2:] and all(cell.startswith("score:") for cell in cells[2:]):
+            width = 2  # no reader wants the scores in mldr's output, which may be gigabytes
     return rows
 
 
-def _parse(text: str, separator: str) -> Iterator[Row]:
+def _lines(text: str, separator: str) -> list[str]:
     if separator == " ":
-        text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text).replace("\t", " ")
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        return [line.strip().replace("\t", " ") + "\n" for line in text.split("\n")]
+    return [line + "\n" for line in text.split("\n")]
+
+
+def _parse(lines: list[str], separator: str) -> Iterator[tuple[int, list[str], int]]:
+    """Yield each row's first line, cells and last line."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     for cells in reader:
-        yield Row(line, cells)
+        yield line, cells, reader.line_num
         line = reader.line_num + 1
 
 
-def _separator(text: str, spaces: bool) -> str:
+def _separator(text: str, separators: str) -> str:
     """Choose the separator that splits the most rows, and the most of them equally."""
-    sample = text[:200_000]
+    sample = "\n".join(text[:1_000_000].split("\n")[:200])
 
-    def merit(separator: str) -> tuple[int, int, int]:
-        rows = [row.cells for row in islice(_parse(sample, separator), 200) if any(row.cells)]
+    def merit(separator: str) -> tuple[float, int]:
+        rows = [cells for _, cells, _ in _parse(_lines(sample, separator), separator)]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        # A header holds no lists, so only the true separator splits it as well as the rows.
-        stray_quotes = sum(cell.count('"') for cells in rows for cell in cells)
-        return widths.total(), -stray_quotes, max(widths.values(), default=0)
+        # Splitting at the wrong mark leaves quotes, or the true separator, beside a file name.
+        torn = sum(any(map(_TORN.search, cells)) for cells in rows)
+        score = widths.total() + max(widths.values(), default=0) - torn / 2
+        return score / 2.5 if separator == " " else score, max(widths, default=0)
 
-    merits = {separator: merit(separator) for separator in _SEPARATORS}
-    best = max(merits, key=merits.__getitem__)
-    if spaces and merit(" ")[0] > 2 * merits[best][0]:
-        return " "
-    return best
+    return max(separators, key=merit)
 
 
 def _unguard(cell: str) -> str:

@@ -76,14 +76,20 @@ def read_lists(
         known: folded names that are labels as they stand, whatever is in them.
         separator: what stands between labels; by default it is told from the cells.
     """
-    distinct = list(dict.fromkeys(cells))
+    distinct = dict.fromkeys(cells)
     lists = {cell: _split(cell, known, separator) for cell in distinct}
     quoted = any(re.match(r"""[\[({]\s*["']""", cell) for cell in distinct)
-    if separator or quoted or any(len(names) > 1 for names in lists.values()):
-        return lists
-    phrases = {names[0] for names in lists.values() if names}
-    if spaced := _split_at_spaces(phrases, known, path):
-        return {cell: spaced.get(names[0], names) if names else [] for cell, names in lists.items()}
+    if not (separator or quoted or any(len(names) > 1 for names in lists.values())):
+        spaced = _split_at_spaces({names[0] for names in lists.values() if names}, known, path)
+        lists = {
+            cell: spaced.get(names[0], names) if names else [] for cell, names in lists.items()
+        }
+    longest = max(lists.values(), key=len, default=[])
+    if len(longest) > 1 and all(set(names) <= {"0", "1"} for names in lists.values()):
+        raise MldrError(
+            f"{path}: its lists of 0 and 1 do not say which label is which. "
+            "List the labels' names, or give each label a column."
+        )
     return lists
 
 
@@ -92,36 +98,37 @@ def _split(cell: str, known: Collection[str], separator: str | None) -> list[str
         return [tidy(cell)]
     if separator:
         return _split_at(cell, separator)
+    names = _split_at(cell, ";")
+    if all(fold(name) in known for name in names):
+        return names
     if tidy(cell).casefold() in _NO_LABEL:
         return []
     if (inside := _BRACKETED.fullmatch(cell)) and inside.lastindex:
         cell = inside[inside.lastindex]
-    if (names := _literal_items(cell)) is not None:
-        return names
+    if (items := _literal_items(cell)) is not None:
+        return items
     names = []
-    for piece in re.split(r"(?<!\\);|\n", cell):
-        whole = piece.replace("\\;", ";").replace("\\\\", "\\")
+    for whole in _split_at(re.sub("[\n\t]", ";", cell), ";"):
         if fold(whole) in known:
             names.append(whole)
         else:
-            names += re.split(r"[,|\t，、；]|\s[/+]\s|\s#(?=\w)", whole)  # noqa: RUF001
+            names += re.split(r"[,|，、；]|\s[/+]\s|\s#(?=\w)", whole)  # noqa: RUF001
     names = [part for name in names for part in _split_known(tidy(name), known)]
     return [name for name in names if name]
 
 
 def _split_at(cell: str, separator: str) -> list[str]:
     """Split where the separator has no backslash before it, as in mldr's own output."""
-    mark = re.escape(separator)
-    pieces = re.findall(rf"(?:\\.|(?!{mark}).)+|{mark}", cell, re.DOTALL)
-    names = [tidy(re.sub(rf"\\({mark}|\\)", r"\1", p)) for p in pieces if p != separator]
-    return [name for name in names if name]
+    hidden = cell.replace("\\\\", "\0b").replace(f"\\{separator}", "\0s")  # no text has a NUL
+    names = (p.replace("\0s", separator).replace("\0b", "\\") for p in hidden.split(separator))
+    return [name for name in map(tidy, names) if name]
 
 
 def _split_known(name: str, known: Collection[str]) -> list[str]:
     """Marks that are as often part of a label separate only labels that are known."""
     if fold(name) in known:
         return [name]
-    parts = [part.strip(" #\"'") for part in re.split(r"[/+&:]|\band\b", name)]
+    parts = [part.strip(" #.\"'") for part in re.split(r"[/+&:]|\band\b", name)]
     return parts if all(fold(part) in known for part in parts) else [name]
 
 
@@ -146,7 +153,11 @@ def _split_at_spaces(phrases: set[str], known: Collection[str], path: Path) -> d
     free = {word for word, count in uses.items() if count > 1} | set(known)
     several = sorted(phrase for phrase, found in words.items() if len(found) > 1)
     lists = [phrase for phrase in several if all(fold(word) in free for word in words[phrase])]
-    doubtful = [p for p in several if p not in lists and any(fold(w) in free for w in words[p])]
+    # Two known labels side by side, or a large majority, settle it for the whole column.
+    if 4 * len(lists) >= 3 * len(several) or any(
+        all(fold(word) in known for word in words[phrase]) for phrase in lists
+    ):
+        lists = several
     if lists and len(lists) < len(several):
         phrase = next(phrase for phrase in several if phrase not in lists)
         raise MldrError(
@@ -154,8 +165,8 @@ def _split_at_spaces(phrases: set[str], known: Collection[str], path: Path) -> d
             "Put semicolons between labels, or give the source the option `separator`."
         )
     if lists:
-        logger.info("%s: spaces are taken to separate labels, as in %r", path, lists[0])
-    elif doubtful:
+        logger.warning("%s: spaces are taken to separate labels, as in %r", path, lists[0])
+    elif doubtful := [p for p in several if any(fold(word) in free for word in words[p])]:
         logger.warning(
             "%s: read as one label each: %s. If they are several, put semicolons between them.",
             *(path, some_of(map(repr, doubtful), 3)),

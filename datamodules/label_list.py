@@ -1,5 +1,6 @@
 """A user's list of labels, given inline or in a file."""
 
+import json
 import logging
 import os
 import re
@@ -98,7 +99,7 @@ def _unquote(text: str) -> str:
 
 def _read_file(path: Path) -> list[str]:
     if path.suffix.lower() in _TABLES:
-        return _table_items(read_cells(path, spaces=False), path)
+        return _table_items(read_cells(path, separators="\t,;"), path)
     text = read_text(path)
     if path.suffix.lower() in _DOCUMENTS or re.fullmatch(r"""\s*\[\s*["'].*\]\s*""", text, re.S):
         return _document_items(text, path)
@@ -120,22 +121,14 @@ def _read_file(path: Path) -> list[str]:
 
 
 def _table_items(rows: list[Row], path: Path) -> list[str]:
-    table = [row.cells for row in rows if not re.match(r"#+\s", row.cells[0])]
+    rows = [row for row in rows if not re.match(r"#+\s", row.cells[0])]
+    table = [row.cells for row in rows]
+    for top, header in enumerate(table[:20]):
+        is_one_row = len(table) == 1 and len(header) > 2
+        if not is_one_row and any(_HEADING.fullmatch(fold(cell)) for cell in header):
+            return _headed_items(header, rows[top + 1 :], path)
     if len(table) == 1:
         return table[0]
-    for top, header in enumerate(table[:20]):
-        keys = [fold(cell) for cell in header]
-        if named := [i for i, key in enumerate(keys) if _HEADING.fullmatch(key)]:
-            columns = [i for i in named if not all(r[i].isdigit() for r in table[top + 1 :])]
-            if not columns and top + 1 < len(table):
-                columns = named
-            more = [i for i, key in enumerate(keys) if key.startswith(("synonym", "alias"))]
-            return [
-                "|".join([cells[column], *(re.sub("[,;]", "|", cells[i]) for i in more)])
-                for column in columns[:1]
-                for cells in table[top + 1 :]
-                if cells[column] and cells != header
-            ]
     texts = [c for c in zip(*table, strict=True) if not all(x.isdigit() or not x for x in c)]
     if len(texts) > 1:
         raise MldrError(
@@ -147,14 +140,31 @@ def _table_items(rows: list[Row], path: Path) -> list[str]:
     return cells[1:] if texts and cells[0] == "0" else cells
 
 
-def _document_items(text: str, path: Path) -> list[str]:
-    import json
+def _headed_items(header: list[str], rows: list[Row], path: Path) -> list[str]:
+    keys = [fold(cell) for cell in header]
+    named = [i for i, key in enumerate(keys) if _HEADING.fullmatch(key)]
+    column = min(named, key=lambda i: all(row.cells[i].isdigit() for row in rows))
+    more = [i for i, key in enumerate(keys) if key.startswith(("synonym", "alias"))]
+    last = max(i for i, key in enumerate(keys) if key)
+    items = []
+    for line, cells in rows:
+        if last == column and any(cells[last + 1 :]):
+            raise MldrError(
+                f"{path}, line {line}: more cells than the header has. Put quotes round a label "
+                "that holds a comma, and | between synonyms."
+            )
+        if cells[column] and cells != header:
+            synonyms = [cells[i] for i in more] + (cells[last + 1 :] if last in more else [])
+            items.append("|".join([cells[column], *(re.sub("[,;]", "|", s) for s in synonyms)]))
+    return items
 
+
+def _document_items(text: str, path: Path) -> list[str]:
     import yaml
 
     try:
         try:
-            content = json.loads(text, parse_int=str, parse_float=str)
+            content = json.loads(re.sub(r"(?m)^\s*//.*", "", text), parse_int=str, parse_float=str)
         except json.JSONDecodeError:
             content = yaml.load(text, yaml.BaseLoader)  # in which `no` and `1999` stay text
     except (yaml.YAMLError, RecursionError) as error:

@@ -2,8 +2,10 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 from mldr.datamodules.cells import Row
@@ -59,29 +61,30 @@ def find_layout(
         known: the folded names of the labels that are wanted; empty to take all.
         is_image: whether a cell names one of the images.
     """
-    header, rows, image = _split_header(rows, is_image, path)
+    header, rows, image = _split_header(rows, known, is_image, path)
     keys = [fold(cell) for cell in header]
     scored = [tidy(cell[6:]) for cell in header if cell.startswith("score:")]
     others = [i for i, key in enumerate(keys) if i != image and not key.startswith("score:")]
     rows = [row for row in rows if not _is_aside(row, image, keys, is_image)]
-    values = {i: [row.cells[i] for row in rows if row.cells[image]] for i in others}
+    filled = [row.cells for row in rows if row.cells[image]]
+    values = {i: Counter(map(itemgetter(i), filled)) for i in others}
     named = [i for i in others if keys[i]]
-    lists = [i for i in named if _LIST.fullmatch(keys[i])]
-    lists = [i for i in lists if not (keys[i] in known and _mostly_marks(values[i]))]
-    lists = [i for i in lists if not _mostly_marks(values[i])] or lists
-    if len(lists) == 1 and _mostly_marks(values[lists[0]]) and not scored:
-        # A label of its own, such as `tag`, among other labels.
-        lists = [] if sum(_mostly_marks(values[i]) for i in named) > 1 else lists
-    rest = [i for i in named if i not in lists]
-    verdict = next((i for i in rest if lists and _VERDICT.fullmatch(keys[i])), None)
-    if verdict is not None and not _mostly_marks(values[verdict]):
-        verdict = None
+    lists = _list_columns({i: keys[i] for i in named}, values, known)
+    rest = [i for i in named if i not in lists and not scored]
+    yes_no = [i for i in rest if _mostly_marks(values[i]) and not _COUNTER.fullmatch(keys[i])]
+    verdict = next((i for i in yes_no if lists and _VERDICT.fullmatch(keys[i])), None)
     if known:
-        names = {i: _known_name(header[i], known) for i in rest if not scored}
-        marks = {i: name for i, name in names.items() if name}
+        marks = {i: name for i in rest if (name := _known_name(header[i], known))}
     else:
-        labels = [i for i in rest if not lists and not _COUNTER.fullmatch(keys[i])]
-        marks = {i: tidy(header[i]) for i in labels if _mostly_marks(values[i])}
+        marks = {i: tidy(header[i]) for i in yes_no if not lists or len(yes_no) > 1}
+    if marks and not any(_mentions(values[i], [*map(fold, marks.values())]) for i in lists):
+        if lists and not known:
+            raise MldrError(
+                f"{path}: the labels could be those under {header[lists[0]]!r}, or the columns "
+                f"{some_of(marks.values())}. Say which with the option `labels`."
+            )
+        lists = [i for i in lists if _mentions(values[i], known)]
+    verdict = verdict if lists else None
     if not marks and not lists:
         lists = _unnamed_lists(header, values, known, path)
     spilt = [i for i in others if i > max(named, default=len(keys))]
@@ -99,7 +102,7 @@ def find_layout(
 
 
 def _split_header(
-    rows: list[Row], is_image: Callable[[str], bool], path: Path
+    rows: list[Row], known: Collection[str], is_image: Callable[[str], bool], path: Path
 ) -> tuple[list[str], list[Row], int]:
     """Return the header (blank if there is none), the rows below it, and the image column."""
     top = rows[:_TOP]
@@ -109,34 +112,46 @@ def _split_header(
     if titled:
         start = max(titled, key=lambda n: merits[n][::-1] if files < len(top) else merits[n])
         header, body = rows[start].cells, rows[start + 1 :]
-        image = _image_column(header, body, is_image, path)
+        image = _image_column(header, body, known, is_image, path)
     else:
-        image = _image_column([""] * len(rows[0].cells), rows, is_image, path)
+        image = _image_column([""] * len(rows[0].cells), rows, known, is_image, path)
         cells = (row.cells[image] for row in rows)
         first = next((n for n, c in enumerate(cells) if _is_file_name(c) or is_image(c)), 0)
         above = [row for row in rows[:first] if any(row.cells[image + 1 :] + row.cells[1:image])]
         best = max(above, key=lambda row: sum(map(bool, row.cells)), default=None)
         header = best.cells if best else [""] * len(rows[0].cells)
         body = rows[rows.index(best) + 1 if best else first :]
-    if image == 0 and header[0] and not header[-1] and not _IMAGE.fullmatch(fold(header[0])):
-        if all(row.cells[-1] for row in body):  # R gives the column of row names no heading
-            header = ["", *header[:-1]]
+    if len(body) > 1 and any(header) and not body[0].cells[image]:
+        lower = [(a, b) for a, b in zip(body[0].cells, body[1].cells, strict=True) if a]
+        if all(read_mark(a) is None and read_mark(b) is not None for a, b in lower):
+            # The labels stand in a second row, below one merged heading.
+            header, body = [a or b for a, b in zip(body[0].cells, header, strict=True)], body[1:]
+    is_short = image == 0 and header[0] and not header[-1] and all(row.cells[-1] for row in body)
+    if is_short and not _IMAGE.fullmatch(fold(header[0])):
+        header = ["", *header[:-1]]  # R gives the column of row names no heading
     return header, body, image
 
 
 def _image_column(
-    header: list[str], rows: list[Row], is_image: Callable[[str], bool], path: Path
+    header: list[str],
+    rows: list[Row],
+    known: Collection[str],
+    is_image: Callable[[str], bool],
+    path: Path,
 ) -> int:
     """Extensions and headings count first, since row numbers also fit `1.jpg`, `2.jpg`, ..."""
     if not rows:
         raise MldrError(f"{path} has a header and no rows. Add a row for each image.")
     evidence = []
     for i, key in enumerate(map(fold, header)):
-        files = sum(_is_file_name(row.cells[i]) for row in rows[:_TOP])
-        heading = bool(key and _IMAGE.fullmatch(key))
-        evidence.append((2 * files > len(rows[:_TOP]), heading, not _COUNTER.fullmatch(key)))
-    best = max(clues[:2] for clues in evidence)
-    columns = [i for i, clues in enumerate(evidence) if clues[:2] == best]
+        cells = [row.cells[i] for row in rows[:_TOP]]
+        counts = any(cells == [str(n + first) for n in range(len(cells))] for first in (0, 1))
+        counts = counts and bool(_COUNTER.fullmatch(key))
+        has_files = 2 * sum(map(_is_file_name, cells)) > len(cells)
+        has_heading = bool(key and _IMAGE.fullmatch(key)) and not counts
+        evidence.append((has_files, key not in known, has_heading, not counts))
+    best = max(clues[:3] for clues in evidence)
+    columns = [i for i, clues in enumerate(evidence) if clues[:3] == best]
     if len(columns) == 1:
         return columns[0]
 
@@ -144,13 +159,24 @@ def _image_column(
         cells = {row.cells[i] for row in rows}
         if len(cells) < len(rows) and all(read_mark(cell) is not None for cell in cells):
             return 0, False
-        return sum(map(is_image, cells)), evidence[i][2]
+        return sum(map(is_image, cells)), evidence[i][3]
 
     return max(columns, key=merit)
 
 
+def _list_columns(
+    keys: dict[int, str], values: dict[int, Counter[str]], known: Collection[str]
+) -> list[int]:
+    """The columns headed as lists, except a label of its own that is called, say, `tag`."""
+    headed = [i for i, key in keys.items() if _LIST.fullmatch(key)]
+    if texts := [i for i in headed if not _mostly_marks(values[i])]:
+        return texts
+    among_labels = any(_mostly_marks(values[i]) for i in keys if i not in headed)
+    return [] if among_labels else [i for i in headed if keys[i] not in known]
+
+
 def _unnamed_lists(
-    header: list[str], values: dict[int, list[str]], known: Collection[str], path: Path
+    header: list[str], values: dict[int, Counter[str]], known: Collection[str], path: Path
 ) -> list[int]:
     """The columns of lists in a table where no heading says which they are."""
     filled = [i for i, cells in values.items() if any(cells)]
@@ -162,9 +188,10 @@ def _unnamed_lists(
             )
         if filled:
             return filled
-    elif known and (found := [i for i in texts if _mentions(values[i], known)]):
-        return found
-    elif not known and len(found := [i for i in texts if not _COUNTER.fullmatch(header[i])]) == 1:
+    elif known:
+        if found := [i for i in texts if _mentions(values[i], known)]:
+            return found
+    elif len(found := [i for i in texts if not _COUNTER.fullmatch(fold(header[i]))]) == 1:
         return found
     wanted = f"is one of the labels ({some_of(known)})" if known else "holds labels"
     raise MldrError(
@@ -218,19 +245,21 @@ def _known_name(heading: str, known: Collection[str]) -> str | None:
     """The wanted label that a heading names, perhaps as `label_sea` or `sea|ocean`."""
     key = fold(heading)
     prefix = _PREFIX.match(key)
-    names = (tidy(heading), key[prefix.end() :] if prefix else key, key.partition("|")[0])
+    bare = key[prefix.end() :] if prefix else key
+    names = (tidy(heading), bare, key.partition("|")[0], re.sub(r"\\([;\\])", r"\1", key))
     return next((name for name in names if fold(name) in known), None)
 
 
-def _mentions(cells: list[str], known: Collection[str]) -> bool:
-    pieces = {fold(piece) for cell in set(cells) for piece in re.split(r"""[][,;|"']""", cell)}
+def _mentions(cells: Counter[str], known: Collection[str]) -> bool:
+    pieces = {fold(piece) for cell in cells for piece in re.split(r"""[][,;|"']""", cell)}
     return any(piece in known or set(piece.split() or [""]) <= set(known) for piece in pieces)
 
 
-def _mostly_marks(cells: list[str]) -> bool:
-    marks = {cell: read_mark(cell) for cell in set(cells)}
-    said = [marks[cell] is not None for cell in cells if marks[cell] is not Mark.EMPTY]
-    return 2 * sum(said) > len(said)
+def _mostly_marks(cells: Counter[str]) -> bool:
+    if len(cells) > 100:
+        return False
+    marks = [(read_mark(cell), count) for cell, count in cells.items()]
+    return sum(-n if mark is None else n for mark, n in marks if mark is not Mark.EMPTY) > 0
 
 
 def _is_file_name(cell: str) -> bool:

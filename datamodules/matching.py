@@ -7,6 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -18,6 +19,8 @@ from mldr.vision.formats import IMAGE_SUFFIXES
 logger = logging.getLogger(__name__)
 
 Parts = tuple[str, ...]
+_WHOLE = float("inf")
+_ESCAPE = re.compile(r"\\(?=udc[0-9a-f]{2})")
 
 
 def match_images(
@@ -84,9 +87,6 @@ def locate_images(names: Sequence[str], folder: Path, source: Path) -> tuple[Pat
     return root, {n: images[rows[spelt.get(n, n)]] for n in names if spelt.get(n, n) in rows}
 
 
-_WHOLE = float("inf")
-
-
 class ImageIndex:
     """Looks up images by name, in constant time."""
 
@@ -122,7 +122,7 @@ class ImageIndex:
         for start in range(1, len(parts)):
             if rows := whole.get(parts[start:]):
                 pairs = zip(reversed(parts[:start]), reversed(self._above), strict=False)
-                shared = len(os.path.commonprefix(list(zip(*pairs, strict=True))))
+                shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
                 fit = _WHOLE if shared == start else len(parts) - start + shared
                 best = max(best, (rows, fit), key=lambda found: found[1])
         return best
@@ -131,8 +131,11 @@ class ImageIndex:
         """A file that was skipped or not sampled must not lend its labels to a namesake."""
         if self._root is None:
             return False
-        named, image = self._root / name.replace("\\", "/"), self._root / self._ids[row]
-        return all(map(os.path.isfile, (named, image))) and not named.samefile(image)
+        named = os.path.join(self._root, name.replace("\\", "/"))  # noqa: PTH118 (for speed)
+        if not os.path.isfile(named):  # noqa: PTH113
+            return False
+        image = self._root / self._ids[row]
+        return image.is_file() and not image.samefile(named)
 
     @cached_property
     def _loose(self) -> tuple[dict[Parts, list[int]], dict[Parts, list[int]]]:
@@ -155,8 +158,8 @@ def _parts(name: str) -> Parts:
         name = unquote(name.partition("?")[0])
     # Outputs write a byte that is not UTF-8 as an escape; so does this, to find it again.
     name = name.encode("utf-8", "backslashreplace").decode().casefold().replace("’", "'")
-    name = re.sub(r"\.jpeg$", ".jpg", re.sub(r"\\(udc[0-9a-f]{2})", r"\1", name))
-    parts = (tidy(part) for part in re.split(r"[\\/]", name))
+    name = _ESCAPE.sub("", name).replace("\\", "/")
+    parts = map(tidy, (name[:-4] + "jpg" if name.endswith(".jpeg") else name).split("/"))
     return tuple(part for part in parts if part not in ("", ".", ".."))
 
 

@@ -18,21 +18,12 @@ from mldr.text import fold
 LabelChoice = str | Path | Sequence[str]
 
 
-def split_unseen(
-    auxiliary: Collection, target: Collection | None, unseen: LabelChoice, generalised: bool = False
-) -> tuple[Collection, Collection]:
-    """Make a zero-shot task of two labelled collections, or of one if `target` is None.
+def seen_part(collection: Collection, unseen: LabelChoice) -> Collection:
+    """The seen labels, on the images that have one of them and no unseen label.
 
     Args:
         unseen: a named split ("coco-15", "coco-17"), or labels as `read_labels` takes them.
-        generalised: test on the seen and the unseen labels together.
     """
-    target = auxiliary if target is None else target
-    return seen_part(auxiliary, unseen), unseen_part(target, unseen, generalised)
-
-
-def seen_part(collection: Collection, unseen: LabelChoice) -> Collection:
-    """The seen labels, on the images that have one of them and no unseen label."""
     seen, hidden = _partition(collection, unseen)
     rows = np.flatnonzero(_has_any(collection, seen) & ~_has_any(collection, hidden))
     if not len(rows):
@@ -45,7 +36,11 @@ def seen_part(collection: Collection, unseen: LabelChoice) -> Collection:
 def unseen_part(
     collection: Collection, unseen: LabelChoice, generalised: bool = False
 ) -> Collection:
-    """The images that have an unseen label, so none that `seen_part` gives."""
+    """The images that have an unseen label, so none that `seen_part` gives.
+
+    Args:
+        generalised: label them with the seen labels too.
+    """
     seen, hidden = _partition(collection, unseen)
     rows = np.flatnonzero(_has_any(collection, hidden))
     if not len(rows):

@@ -2,9 +2,9 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -150,8 +150,8 @@ def _list_block(
 def _read_marks(layout: Layout, path: Path) -> np.ndarray:
     """The judgements in the labels' columns, and then the verdict's: int8 (rows, columns)."""
     columns = [*layout.marks, *([] if layout.verdict is None else [layout.verdict])]
-    cells = [[row.cells[i] for i in columns] for row in layout.rows]
-    marks = {cell: read_mark(cell) for cell in set(chain.from_iterable(cells))}
+    cells = [row.cells[i] for row in layout.rows for i in columns]
+    marks = {cell: read_mark(cell) for cell in set(cells)}
 
     def where(*kinds: Mark | None) -> str:
         row, i = next((r, i) for r in layout.rows for i in columns if marks[r.cells[i]] in kinds)
@@ -160,7 +160,8 @@ def _read_marks(layout: Layout, path: Path) -> np.ndarray:
     kinds = set(marks.values())
     if None in kinds:
         raise MldrError(
-            f"{path}, {where(None)} is neither yes nor no. Write 1, 0, or ? for unknown."
+            f"{path}, {where(None)} is neither yes nor no. Write 1, 0, or ? for unknown; "
+            "or, if that column is not a label, delete it or say which `labels` to read."
         )
     if {Mark.NO, Mark.MINUS_ONE} <= kinds:
         raise MldrError(
@@ -170,13 +171,23 @@ def _read_marks(layout: Layout, path: Path) -> np.ndarray:
     # A cross is a yes, unless ticks are. A blank is a no, unless the noes are written out.
     cross_is_no = Mark.CROSS in kinds and any(cell[:1] in TICKS for cell in marks)
     has_no = cross_is_no or not kinds.isdisjoint({Mark.NO, Mark.MINUS_ONE})
+    if Mark.EMPTY in kinds and not has_no:
+        unwanted = (i for i, heading in enumerate(layout.header) if heading and i not in columns)
+        has_no = any(_has_noes_and_blanks(layout, i) for i in unwanted)
+    if Mark.EMPTY in kinds and has_no:
+        logger.info("%s: empty cells are taken as not judged, as absence is written out", path)
     meaning: dict[Mark | None, Mark] = {
         Mark.MINUS_ONE: Mark.NO,
         Mark.CROSS: Mark.NO if cross_is_no else Mark.YES,
         Mark.EMPTY: Mark.UNKNOWN if has_no else Mark.NO,
     }
     values = {cell: meaning.get(mark, mark) for cell, mark in marks.items()}
-    return np.array([[values[cell] for cell in row] for row in cells], dtype=np.int8)
+    return np.fromiter(map(values.get, cells), np.int8).reshape(len(layout.rows), len(columns))
+
+
+def _has_noes_and_blanks(layout: Layout, column: int) -> bool:
+    kinds = set(map(read_mark, {row.cells[column] for row in layout.rows}))
+    return None not in kinds and {Mark.NO, Mark.EMPTY} <= kinds
 
 
 def _compare_labels(names: list[str], theirs: dict[str, str], is_list: bool, path: Path) -> None:
@@ -190,13 +201,18 @@ def _compare_labels(names: list[str], theirs: dict[str, str], is_list: bool, pat
             "Use the same names in both."
         )
     if missing:
-        spare = [theirs[key] for key in sorted(theirs.keys() - map(fold, names))]
-        near = [match for name in missing[:5] for match in difflib.get_close_matches(name, spare)]
-        logger.warning(
-            "%s does not mention %s: taken as %s for every image.%s",
-            *(path, some_of(missing), "absent" if is_list else "unknown"),
-            f" It does have {some_of(near)}." if near else "",
-        )
+        meaning = "absent" if is_list else "unknown"
+        logger.warning("%s does not mention %s: taken as %s", path, some_of(missing), meaning)
+    wanted = {fold(name): name for name in names}
+    spare = sorted(theirs.keys() - wanted.keys())
+    near = [
+        f"{theirs[key]!r} is not {wanted[match]!r}"
+        for key in spare[:100]
+        for match in difflib.get_close_matches(key, list(wanted), n=1, cutoff=0.8)
+        or [part for part in re.split(r"\s*[^\w\s]\s*", key) if part in wanted][:1]
+    ]
+    if near:
+        logger.warning("%s: labels are matched by name, so %s", path, some_of(near))
 
 
 def _combine(said: _Statements, rows: dict[str, int], count: int, path: Path) -> np.ndarray:
@@ -205,9 +221,12 @@ def _combine(said: _Statements, rows: dict[str, int], count: int, path: Path) ->
     values, lines = said.values[images >= 0], np.array(said.lines)[images >= 0]
     images = images[images >= 0]
 
+    order = np.argsort(images)
+    starts = np.unique(images[order], return_index=True)[1]
+
     def stated(value: int) -> np.ndarray:
         found = np.zeros((count, len(said.names)), dtype=bool)
-        np.logical_or.at(found, images, values == value)
+        found[images[order][starts]] = np.logical_or.reduceat(values[order] == value, starts)
         return found
 
     yes, no = stated(Mark.YES), stated(Mark.NO)

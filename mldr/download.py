@@ -105,16 +105,18 @@ def _download(url: str, destination: Path, checksum: str | None) -> None:
     partial = destination.with_name(f".{destination.name}{PARTIAL}")
     if checksum is None:  # nothing would show that an earlier run's part is of the same file
         partial.unlink(missing_ok=True)
+    mismatches = 0
     for pause in (*PAUSES, None):
         try:
             _transfer(url, partial)
             if not _matches(partial, checksum):
                 partial.unlink()
+                mismatches += 1
                 raise HTTPException("the checksum is wrong")
             partial.replace(destination)
             return
         except (OSError, HTTPException) as error:
-            if pause is None or not _may_pass(error):
+            if pause is None or mismatches > 1 or not _may_pass(error):
                 raise
             time.sleep(pause)
 

@@ -5,6 +5,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -23,6 +24,7 @@ _MARKS = {
 }
 _LATIN = ["cp1252", "cp1250", "mac_roman", "cp850"]
 _OTHER = ["cp1251", "cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1255", "cp1256", "cp874"]
+_JOINER = re.compile(r"(?<=\w)[-_](?=\w)")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u202a\u202c"))
 
 
@@ -59,17 +61,23 @@ def decode(data: bytes, path: Path, expected: Iterable[str] = ()) -> str:
     text = text.rstrip("\x1a").replace("\ufeff", "")  # joined files have marks in the middle
     if "\0" in text or text.startswith(("{\\rtf", "%PDF-")):
         raise MldrError(f"{path} is not plain text, or is cut off. Save it as UTF-8 text.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Text copied from a web page may bring its Markdown code fence along.
+    return re.sub(r"(?m)^```\w*$", "", text) if text.startswith("```") else text
 
 
 def tidy(text: str) -> str:
     """Drop what cannot be seen: outer and repeated spaces, zero-width marks, decomposed accents."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return " ".join(text.split())
 
 
+@lru_cache(maxsize=1 << 16)
 def fold(name: str) -> str:
     """A key under which `Sand_Dunes`, `sand-dunes` and `sand dunes` are the same name."""
-    return tidy(re.sub(r"(?<=\w)[-_](?=\w)", " ", name)).casefold().replace("’", "'")
+    name = unicodedata.normalize("NFKC", name)
+    return tidy(_JOINER.sub(" ", name)).casefold().replace("’", "'")
 
 
 def _unicode_form(data: bytes) -> str:
