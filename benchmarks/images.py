@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from benchmarks.measure import hardware, timed
 from mldr.report.tables import format_table
+from mldr.vision.cache import Store, key_of
 from mldr.vision.decode import load_pixels
 from mldr.vision.extract import extract
 from mldr.vision.language import SiglipTrunk, load_language_trunk
@@ -26,7 +27,7 @@ RESNET, SIZE = "resnet50.a1_in1k", 231
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.images")
     commands = parser.add_subparsers(required=True)
-    for run, images in ((decode, 4), (layout, 8), (gpu, 20_480), (agreement, 24)):
+    for run, images in {decode: 6, layout: 12, cache: 10**6, gpu: 20_480, agreement: 24}.items():
         command = commands.add_parser(run.__name__, help=run.__doc__)
         command.set_defaults(run=run)
         command.add_argument("--images", type=int, default=images)
@@ -52,10 +53,7 @@ def decode(options: argparse.Namespace, scratch: Path) -> str:
         path = scratch / f"{quality}.jpg"
         photo.save(path, quality=quality)
         gap = (ours(path).float() - plain_pillow(path).float()).abs().mean().item()
-        peer, own = (
-            1000 * min(timed(read, path).cpu_seconds for _ in range(options.images))
-            for read in (plain_pillow, ours)
-        )
+        peer, own = _fastest([partial(plain_pillow, path), partial(ours, path)], options.images)
         size = f"{path.stat().st_size / 1e6:.1f} MB"
         rows.append([quality, size, round(peer), round(own), f"{peer / own:.1f}×", gap])
     header = ["quality", "file", "Pillow, ms", "mldr, ms", "speed-up", "difference, grey levels"]
@@ -64,15 +62,35 @@ def decode(options: argparse.Namespace, scratch: Path) -> str:
 
 def layout(options: argparse.Namespace, scratch: Path) -> str:
     """ResNet-50 on the CPU in each memory layout"""
-    trunk, rows = load_trunk(RESNET, SIZE, pretrained=False).requires_grad_(False), []
-    pixels = torch.randint(256, (options.images, 3, SIZE, SIZE), dtype=torch.uint8)
-    for name in ("contiguous_format", "channels_last"):
+    names, runs = ("contiguous_format", "channels_last"), []
+    pixels = torch.randint(256, (4, 3, SIZE, SIZE), dtype=torch.uint8)
+    for name in names:
+        trunk = load_trunk(RESNET, SIZE, pretrained=False).requires_grad_(False)
         trunk.to(memory_format=getattr(torch, name))
-        batches = pixels.contiguous(memory_format=getattr(torch, name)).split(4)
-        trunk(batches[0])
-        seconds = min(timed(trunk, batch).cpu_seconds / len(batch) for batch in batches)
-        rows.append([name, round(1000 * seconds)])
-    return format_table(["layout", "CPU ms an image"], rows)
+        runs.append(partial(trunk, pixels.contiguous(memory_format=getattr(torch, name))))
+    times = [round(each / len(pixels)) for each in _fastest(runs, options.images // 4 + 1)]
+    return format_table(["layout", "CPU ms an image"], zip(names, times, strict=True))
+
+
+def cache(options: argparse.Namespace, scratch: Path) -> str:
+    """a cache of many rows of 256 bytes, in shards of 500"""
+    keys = [key_of(str(number)) for number in range(options.images)]
+
+    def write() -> None:
+        store = Store(scratch)
+        for start in range(0, len(keys), 500):
+            shard = keys[start : start + 500]
+            store.add(shard, {"features": torch.rand(len(shard), 64)})
+            store.flush()
+
+    store = Store(scratch)
+    steps = {
+        "write": write,
+        "open, verify and find all": lambda: sum(key in store for key in keys),
+        "read all": lambda: len(store.rows(keys)["features"][:]),
+    }
+    rows = [[name, (run := timed(step)).cpu_seconds, run.peak_gb] for name, step in steps.items()]
+    return format_table([f"{len(keys):,} rows", "CPU seconds", "peak GB"], rows)
 
 
 def gpu(options: argparse.Namespace, scratch: Path) -> str:
@@ -136,6 +154,13 @@ def generate_photo(seed: int, width: int, height: int) -> Image.Image:
 def plain_pillow(path: Path, size: int = SIZE) -> Tensor:
     image = Image.open(path).convert("RGB").resize((size, size), Image.Resampling.BILINEAR)
     return torch.from_numpy(np.array(image)).permute(2, 0, 1)
+
+
+def _fastest(runs: Sequence[Callable[[], object]], repeats: int) -> list[float]:
+    """The least CPU milliseconds of each. They take turns, so that noise hits all alike."""
+    return np.min(
+        [[1000 * timed(run).cpu_seconds for run in runs] for _ in range(repeats)], 0
+    ).tolist()
 
 
 def _generate_folder(folder: Path, images: int) -> list[Path]:

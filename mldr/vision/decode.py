@@ -89,7 +89,7 @@ def reading(path: Path | str) -> Iterator[BinaryIO]:
             raise ValueError("not a regular file")  # opening a pipe would wait for ever
         if status.st_size == 0:
             raise ValueError("the file is empty")
-        with open(path, "rb") as file:  # noqa: PTH123
+        with open(path, "rb", buffering=2**13) as file:  # noqa: PTH123
             yield file
 
 

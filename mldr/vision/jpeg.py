@@ -1,6 +1,7 @@
 """JPEGs decoded and resized in batches on a device: nvJPEG on CUDA, libjpeg on the CPU."""
 
 import io
+import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from mldr.vision.decode import REDUCING_GAP, open_header, orientation
 from mldr.vision.preprocessing import Preprocessing
 
 PIXELS_AT_ONCE = 100_000_000  # 1.5 GB of device memory while they are resized
+
+_BASELINE_FRAME, _SCAN, _METADATA, _ADOBE = 0xC0, 0xDA, 0xE1, 0xEE  # SOF0, SOS, APP1, APP14
 
 # EXIF orientation: whether to transpose, then the axes to flip.
 _TURNS = {
@@ -36,17 +39,26 @@ class Jpeg:
 
 
 def plain_jpeg(data: bytes) -> Jpeg | None:
-    """Accept a whole, baseline, colour or grey JPEG, judging by its header and its end.
+    """Accept a whole, baseline, YCbCr or grey JPEG, judging by its header and its end.
 
-    nvJPEG is slow on progressive files, and need not notice one that was cut short.
+    nvJPEG is slow on progressive files, and need not notice one that was cut short. Pillow reads
+    the header only if it has metadata: it takes most of the time that a busy GPU allows a file.
     """
     if not data.startswith(b"\xff\xd8") or not data.endswith(b"\xff\xd9"):
         return None
-    image = open_header(io.BytesIO(data))
-    pixels = image.width * image.height
-    if image.mode not in ("RGB", "L") or "progressive" in image.info or pixels > PIXELS_AT_ONCE:
+    starts = _segments(data)
+    if _BASELINE_FRAME not in starts or _SCAN not in starts:
         return None
-    return Jpeg(bytearray(data), pixels, orientation(image))
+    depth, height, width, channels, first = struct.unpack_from(
+        ">BHHBc", data, starts[_BASELINE_FRAME]
+    )
+    stored_as_rgb = first == b"R" or (_ADOBE in starts and data[starts[_ADOBE] + 11] == 0)
+    if depth != 8 or channels not in (1, 3) or stored_as_rgb:
+        return None
+    if not 0 < width * height <= PIXELS_AT_ONCE:
+        return None
+    turn = orientation(open_header(io.BytesIO(data))) if _METADATA in starts else 1
+    return Jpeg(bytearray(data), width * height, turn)
 
 
 def decode_jpegs(
@@ -69,6 +81,17 @@ def decode_jpegs(
             parts.append((squashed.mT if transpose else squashed).flip(flips))
             rows += group
     return parts, rows
+
+
+def _segments(data: bytes) -> dict[int, int]:
+    """Where the content of each kind of segment starts, up to the first scan."""
+    starts: dict[int, int] = {}
+    position = 2
+    while position + 16 < len(data) and data[position] == 0xFF and _SCAN not in starts:
+        marker, length = struct.unpack_from(">xBH", data, position)
+        starts.setdefault(marker, position + 4)
+        position += 2 + length
+    return starts
 
 
 def _runs(jpegs: Sequence[Jpeg]) -> Iterator[range]:

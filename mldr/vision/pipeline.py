@@ -84,7 +84,7 @@ class Pipeline:
                 status = os.fstat(opened.fileno())
                 settled = is_settled(status)
                 if status.st_size <= LARGEST_HELD_FILE:
-                    self._take_bytes(file, opened.read())
+                    self._take_bytes(file, opened.read(status.st_size))
                 else:
                     self._take_stream(file, opened)
                 if version(os.fstat(opened.fileno())) != version(status):

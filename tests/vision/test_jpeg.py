@@ -1,8 +1,15 @@
 """The batch decoder: with libjpeg on the CPU, and with nvJPEG where there is a GPU."""
 
+import io
+import math
+from contextlib import suppress
+
 import pytest
 import torch
 import torchvision.io
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 
 from mldr.vision import jpeg, pipeline, runner
 from mldr.vision.decode import load_pixels
@@ -32,6 +39,7 @@ def mixed(tmp_path):
     picture(5).save(tmp_path / "001 progressive.jpg", progressive=True)
     picture(6).convert("CMYK").save(tmp_path / "002 cmyk.jpg")
     picture(7).save(tmp_path / "003 png.jpg", "PNG")
+    picture(8).save(tmp_path / "004 rgb.jpg", keep_rgb=True)
     data = (tmp_path / "000.jpg").read_bytes()
     (tmp_path / "000 cut.jpg").write_bytes(data[:-300])
     tables = data.index(b"\xff\xc4") + 5  # the header still parses, and decoding fails
@@ -41,7 +49,26 @@ def mixed(tmp_path):
 
 def test_only_whole_baseline_jpegs_go_to_the_batch_decoder(mixed):
     refused = [path.name for path in mixed if plain_jpeg(path.read_bytes()) is None]
-    assert refused == ["000 cut.jpg", "001 progressive.jpg", "002 cmyk.jpg", "003 png.jpg"]
+    assert refused == [
+        "000 cut.jpg",
+        "001 progressive.jpg",
+        "002 cmyk.jpg",
+        "003 png.jpg",
+        "004 rgb.jpg",
+    ]
+
+
+@given(st.integers(2, 700), st.integers(0, 700), st.binary(max_size=4))
+def test_a_damaged_header_is_left_to_pillow_or_read_as_pillow_reads_it(at, gap, junk):
+    buffer = io.BytesIO()
+    picture().save(buffer, "JPEG")
+    data = buffer.getvalue()
+    assert plain_jpeg(data).pixels == 96 * 64
+    assert plain_jpeg(data[: min(at, 600)] + b"\xff\xd9") is None
+    damaged = data[:at] + junk + data[at + gap :]
+    if found := plain_jpeg(damaged):
+        with suppress(OSError):
+            assert found.pixels == math.prod(Image.open(io.BytesIO(damaged)).size)
 
 
 @pytest.mark.parametrize("device", DEVICES)
