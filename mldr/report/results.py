@@ -57,4 +57,4 @@ class Results:
 
     def tags(self, row: int) -> list[str]:
         """The names of the labels that one image was given."""
-        return [self.names[column] for column in np.flatnonzero(self.labels[row])]
+        return [self.names[column] for column in np.flatnonzero(self.labels[row]).tolist()]

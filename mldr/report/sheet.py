@@ -50,7 +50,8 @@ def _tile(path: Path) -> Image.Image:
 
 def _wrap(caption: str, font: ImageFont.FreeTypeFont) -> list[str]:
     """Break a caption into lines as wide as a tile, at spaces where there are any."""
-    rest, lines = printable(caption), []
+    rest = printable(caption)
+    lines: list[str] = []
     while font.getlength(rest) > _WIDTH:
         fits = next(
             end for end in range(len(rest) + 1) if font.getlength(rest[:end] + "…") > _WIDTH

@@ -10,6 +10,7 @@ from mldr.files import atomic
 from mldr.progress import progress
 from mldr.report.escape import printable
 from mldr.report.results import Results
+from mldr.report.sidecar import replace_keywords
 
 NAMINGS = ("digikam", "darktable", "lightroom")
 MAX_SIDECAR_BYTES = 64_000_000
@@ -33,8 +34,6 @@ def write_sidecars(results: Results, *, naming: str = "digikam", dry_run: bool =
     `naming` is "digikam" or "darktable" for `photo.jpg.xmp`, and "lightroom" for `photo.xmp`,
     where photos that share a stem share a sidecar, with the labels of them all.
     """
-    from mldr.report.sidecar import replace_keywords
-
     summary, unwritten = Summary(), []
     for path, labels in progress(_plan(results, naming).items(), "sidecars", unit="file"):
         try:
@@ -68,7 +67,7 @@ def write_sidecars(results: Results, *, naming: str = "digikam", dry_run: bool =
         *(f"{len(paths):,}" for paths in vars(summary).values()),
     )
     if unwritten:
-        raise MldrError(printable(f"{len(unwritten):,} sidecars failed. {unwritten[0]}"))
+        raise MldrError(printable(f"Sidecars not written: {len(unwritten):,}. {unwritten[0]}"))
     return summary
 
 

@@ -46,7 +46,7 @@ def save(page, path):
 def test_filters_combine_and_counts_follow(open_page):
     page = open_page(FIVE)
     expect_files(page, "edcba")
-    click(page, "With sea")
+    page.get_by_title("With sea").click()
     expect_files(page, "eba")
     expect(page.locator("#labels .score")).to_have_text(["3", "1", "0"])
     click(page, "Without sun")
@@ -82,7 +82,7 @@ def test_filter_correct_save_and_tag_again(open_page, tmp_path):
     first = tag()
     assert first.tags(3) == ["sea"]
     page = open_page(first)
-    click(page, "With sea")
+    page.get_by_title("With sea").click()
     page.locator(".card", has=page.get_by_text("3.png", exact=True)).click()
     click(page, "Reject sea")
     click(page, "Confirm sun")
@@ -104,6 +104,7 @@ def test_filter_correct_save_and_tag_again(open_page, tmp_path):
 
 def test_the_keyboard_does_it_all(open_page, tmp_path):
     page = open_page(FIVE)
+    expect(page.get_by_role("listbox")).to_be_focused()
     press(page, "Enter", "2", "ArrowRight", "3", "Delete", "End", "1", "z")
     expect(page.locator("[aria-selected=true] .file")).to_have_text("a.png")
     press(page, "/", "s", "u", "Enter")

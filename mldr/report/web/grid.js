@@ -95,7 +95,8 @@ class Grid {
       card.style.left = `${CARD.gap + (position % this.#columns) * (this.#width + CARD.gap)}px`;
       card.style.top = `${CARD.gap + top}px`;
       const selected = String(position === this.position);
-      if (card.getAttribute("aria-selected") !== selected) card.setAttribute("aria-selected", selected);
+      if (card.getAttribute("aria-selected") !== selected)
+        card.setAttribute("aria-selected", selected);
     }
     this.#scroller.setAttribute("aria-activedescendant", this.#cards.get(this.position)?.id ?? "");
   }

@@ -46,7 +46,10 @@ class Inspector {
     const confirmed = this.#judgements.marked(this.#row, PRESENT);
     const focus = this.#focus === undefined ? [] : [this.#focus];
     this.labels = [...new Set([...this.labels, ...confirmed, ...focus])];
-    refill(byId("verdicts"), this.labels.map((label, index) => this.#line(label, index)));
+    refill(
+      byId("verdicts"),
+      this.labels.map((label, index) => this.#line(label, index)),
+    );
     byId("add-form").hidden = this.labels.length === this.#collection.names.length;
     byId("forget").disabled = !this.#judgements.isJudged(this.#row);
     this.#markDefault();

@@ -54,7 +54,8 @@ function showView(view) {
     byId(name).hidden = name !== view;
     byId(`to-${name}`).setAttribute("aria-pressed", name === view);
   }
-  const content = view === "statistics" ? statisticsContent(collection, judgements, openImages) : [];
+  const content =
+    view === "statistics" ? statisticsContent(collection, judgements, openImages) : [];
   byId("statistics").replaceChildren(...content);
   if (view === "images") byId("grid").focus();
 }
@@ -191,5 +192,5 @@ document.body.classList.toggle("without-pictures", !collection.thumbnails.length
 
 showFiltered();
 showProgress();
-byId("grid").focus();
 document.body.removeAttribute("aria-busy");
+byId("grid").focus();

@@ -28,7 +28,8 @@ function svgElement(tag, attributes) {
 function blurred(inside, grid) {
   const size = grid * FINENESS;
   const weights = Array.from({ length: size }, (_, cell) => {
-    const bell = (_, patch) => Math.exp(-((((cell + 0.5) / FINENESS - patch - 0.5) / BLUR) ** 2) / 2);
+    const bell = (_, patch) =>
+      Math.exp(-((((cell + 0.5) / FINENESS - patch - 0.5) / BLUR) ** 2) / 2);
     const row = Array.from({ length: grid }, bell);
     const total = row.reduce((sum, weight) => sum + weight);
     return row.map((weight) => weight / total);
@@ -59,7 +60,7 @@ function boundaries(has, size) {
   const loops = [];
   while (edges.length) {
     const loop = [];
-    for (let next = 0; next >= 0; ) {
+    for (let next = 0; next >= 0;) {
       const [[x, y, toX, toY]] = edges.splice(next, 1);
       loop.push([x, y]);
       next = edges.findIndex((edge) => edge[0] === toX && edge[1] === toY);

@@ -35,13 +35,19 @@ class Sidebar {
     const hidden = labels.length - MOST_LISTED;
     if (hidden > 0) {
       const merit = (label) => (wanted.has(label) ? Infinity : counts[label]);
-      const best = new Set([...labels].sort((a, b) => merit(b) - merit(a) || 0).slice(0, MOST_LISTED));
+      const best = new Set(
+        [...labels].sort((a, b) => merit(b) - merit(a) || 0).slice(0, MOST_LISTED),
+      );
       labels = labels.filter((label) => best.has(label));
     }
     this.#listed = labels;
     const most = Math.max(1, ...counts);
-    refill(byId("labels"), labels.map((label) => this.#line(label, counts[label], most)));
-    byId("more-labels").textContent = hidden > 0 ? `Search to find the other ${figure(hidden)}.` : "";
+    refill(
+      byId("labels"),
+      labels.map((label) => this.#line(label, counts[label], most)),
+    );
+    byId("more-labels").textContent =
+      hidden > 0 ? `Search to find the other ${figure(hidden)}.` : "";
     byId("sidebar-title").textContent = SUBSETS[subset].mistaken ? SUBSETS[subset].title : "Labels";
   }
 
@@ -60,9 +66,10 @@ class Sidebar {
       { "--hue": hue(label) },
       make(
         "button.with",
-        { ...control(true, `With ${name}`), "aria-describedby": `count-${label}` },
+        { ...control(true, `With ${name}`), "aria-label": `With ${name} ${figure(count)}` },
         make("span.name", {}, name),
-        make("span.score", { id: `count-${label}` }, figure(count)),
+        " ",
+        make("span.score", {}, figure(count)),
         make("span.bar", { "--share": count / most }),
       ),
       make("button.without", control(false, `Without ${name}`)),

@@ -1,6 +1,6 @@
 // The whole collection in figures: counts, co-occurrence, and mistakes when there is a truth.
 
-const MATRIX_LABELS = 14;
+const MATRIX_LABELS = 12;
 const COMMONEST_SETS = 8;
 
 /** The statistics view. `open(wanted, subset)` shows the images behind a figure. */
@@ -23,7 +23,7 @@ function statisticsContent(collection, judgements, open) {
     ),
     panel(
       "together",
-      "Found together",
+      names.length > MATRIX_LABELS ? "The commonest labels together" : "Found together",
       "Images with both labels. A stronger colour is a larger share of the row's label.",
       matrix(names, ranked.slice(0, MATRIX_LABELS), sets, open),
     ),
@@ -33,7 +33,11 @@ function statisticsContent(collection, judgements, open) {
 
 /** For each label, and last for all of them: the tags that are right, wrong and missed. */
 function tallyMistakes({ names, columns, flags }) {
-  const tallies = Array.from({ length: names.length + 1 }, () => ({ right: 0, wrong: 0, missed: 0 }));
+  const tallies = Array.from({ length: names.length + 1 }, () => ({
+    right: 0,
+    wrong: 0,
+    missed: 0,
+  }));
   const outcomes = { [TAGGED | TRUE]: "right", [TAGGED | FALSE]: "wrong", [TRUE]: "missed" };
   flags.forEach((flag, entry) => {
     const outcome = outcomes[flag];
@@ -60,7 +64,8 @@ function headlines(sets, counts, tallies) {
     const [precision, recall, f1] = accuracy(tallies.at(-1), 3);
     figures.push(["Precision", precision], ["Recall", recall], ["Micro-F1", f1]);
   }
-  const tile = ([name, value]) => make("div.panel", {}, make("dt", {}, name), make("dd", {}, value));
+  const tile = ([name, value]) =>
+    make("div.panel", {}, make("dt", {}, name), make("dd", {}, value));
   return make("dl.headlines", {}, ...figures.map(tile));
 }
 
@@ -93,7 +98,10 @@ function labelTable(names, ranked, counts, tallies, open) {
     return make("tr", {}, ...cells);
   };
   const withTruth = tallies ? ["Wrong", "Missed", "Precision", "Recall", "F1"] : [];
-  return table(["Label", make("span.unseen", {}, "Share"), "Images", ...withTruth], ranked.map(line));
+  return table(
+    ["Label", make("span.unseen", {}, "Share"), "Images", ...withTruth],
+    ranked.map(line),
+  );
 }
 
 function matrix(names, labels, sets, open) {
@@ -108,7 +116,14 @@ function matrix(names, labels, sets, open) {
     const share = both[i][j] / Math.max(1, both[i][i]);
     const [first, second] = [labels[i], labels[j]];
     const title = `${Math.round(100 * share)}% of ${names[first]} also has ${names[second]}`;
-    const onclick = () => open([[second, true], [first, true]], "all");
+    const onclick = () =>
+      open(
+        [
+          [second, true],
+          [first, true],
+        ],
+        "all",
+      );
     return countButton(both[i][j], title, onclick, { "--share": share });
   };
   const line = (label, i) =>
