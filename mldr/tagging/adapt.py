@@ -1,18 +1,17 @@
-"""Refine Mul-DR's predictions in the trunk's feature space."""
+"""Mul-DR's predictions refined in the trunk's feature space, as a method of `run` and `test`."""
 
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from mldr.inference import Prediction
+from mldr.inference.prediction import Prediction
+from mldr.tagging.records import Choice, Evidence, Rows, Vocabulary
+from mldr.tagging.tagger import fit_tagger
 
 
-def adapt(embeddings: Tensor, label_vectors: Tensor, features: Tensor) -> Prediction:
-    """Label sets from standardised scores, moved to their centroids in feature space."""
+def adapt(embeddings: Tensor, label_vectors: Tensor, features: Rows) -> Prediction[Tensor]:
+    """Label sets and probabilities, transductively.
 
-    def standard(scores: Tensor) -> Tensor:
-        return (scores - scores.mean(0)) / scores.std(0, correction=0).clamp_min(1e-9)
-
-    points = normalize(features.float() - features.float().mean(0), dim=1)
-    start = standard(normalize(embeddings, dim=1) @ label_vectors.T)
-    scores = standard(points @ normalize((3 * start).softmax(1).T @ points, dim=1).T)
-    return Prediction((scores > 1) | (scores == scores.amax(1, keepdim=True)), scores)
+    embeddings: (images, dim). label_vectors: (labels, dim). features: (images, width).
+    """
+    vocabulary = Vocabulary([str(label) for label in range(len(label_vectors))], label_vectors)
+    _, tags = fit_tagger(Evidence(embeddings, features=features), vocabulary, Choice())
+    return Prediction(tags.labels, tags.scores)

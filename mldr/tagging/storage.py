@@ -1,4 +1,4 @@
-"""The file of a saved tagger."""
+"""The file of a saved tagger: safetensors, with its settings as JSON in the header."""
 
 import json
 from dataclasses import asdict
@@ -6,27 +6,97 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
 
+from mldr.errors import MldrError, first_line
 from mldr.files import atomic
+from mldr.tagging.checks import checked_vocabulary
+from mldr.tagging.nodes import Nodes
+from mldr.tagging.probe import Probe
 from mldr.tagging.records import Choice, Vocabulary
 from mldr.tagging.tagger import Tagger
 
+FORMAT = 1
+HEADER = "mldr.tagger"
+STAGES = {"centroids": Probe, "neighbours": Nodes, "correction": Probe, "examples": Nodes}
+REMEDY = "Give a tagger that `mldr tag` saved, or fit and save it again."
+
 
 def save_tagger(path: Path, tagger: Tagger, about: dict[str, Any]) -> None:
-    """Write a tagger."""
-    words = tagger.vocabulary
-    parts = {"vectors": words.vectors, "owners": words.owners, "background": words.background}
-    tensors = {key: torch.as_tensor(part) for key, part in parts.items() if part is not None}
-    header = {"names": list(words.names), "choice": asdict(tagger.choice), "about": about}
+    """Write a tagger, with `about` (plain types, such as the model's name) to come back with it."""
+    parts = {"centre": tagger.centre, "offsets": tagger.offsets}
+    for stage in ("vocabulary", *STAGES):
+        if (record := getattr(tagger, stage)) is not None:
+            parts |= {f"{stage}.{key}": part for key, part in vars(record).items()}
+    tensors = {
+        key: part.cpu().contiguous() for key, part in parts.items() if isinstance(part, Tensor)
+    }
+    header = {
+        "format": FORMAT,
+        "names": list(tagger.vocabulary.names),
+        "choice": asdict(tagger.choice),
+        "regional": tagger.regional,
+        "about": about,
+    }
     with atomic(path) as temporary:
-        save_file(tensors, temporary, {"mldr": json.dumps(header)})
+        temporary.write_bytes(save(tensors, {HEADER: json.dumps(header)}))
 
 
 def load_tagger(path: Path) -> tuple[Tagger, dict[str, Any]]:
-    """Read a tagger."""
-    with safe_open(path, "pt") as file:
-        header = json.loads(file.metadata()["mldr"])
-        words = Vocabulary(header["names"], **file.get_tensors())
-    return Tagger(words, Choice(**header["choice"])), header["about"]
+    """Read a tagger onto the CPU, with the `about` that it was saved with."""
+    if not path.is_file():
+        raise MldrError(f"{path}: there is no such file. {REMEDY}")
+    try:
+        with safe_open(path, "pt") as file:
+            text = (file.metadata() or {}).get(HEADER)
+            keys = file.keys() if text else []
+            tensors = {key: file.get_tensor(key).clone() for key in keys}
+    except (SafetensorError, OSError) as error:
+        raise MldrError(
+            f"{path} is not a saved tagger, or is cut off ({first_line(error)}). {REMEDY}"
+        ) from error
+    if not text:
+        raise MldrError(f"{path} holds tensors, but is not a saved tagger. {REMEDY}")
+    try:
+        header = json.loads(text)
+        if header["format"] <= FORMAT:
+            return _assemble(header, tensors), dict(header["about"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise MldrError(f"{path} is damaged ({first_line(error)}). {REMEDY}") from error
+    raise MldrError(
+        f"{path} has format {header['format']}, and this mldr reads format {FORMAT}. Upgrade mldr."
+    )
+
+
+def _assemble(header: dict[str, Any], tensors: dict[str, Tensor]) -> Tagger:
+    parts: dict[str, Any] = {}
+    for key, tensor in tensors.items():
+        stage, _, field = key.partition(".")
+        parts[stage] = parts.get(stage, {}) | {field: tensor} if field else tensor
+    vocabulary = checked_vocabulary(Vocabulary(header["names"], **parts.pop("vocabulary")), "cpu")
+    _check_tensors(tensors, len(vocabulary.names))
+    parts |= {stage: kind(**parts[stage]) for stage, kind in STAGES.items() if stage in parts}
+    choice = Choice(**header["choice"])
+    choice.check(vocabulary.names)
+    return Tagger(vocabulary, choice, bool(header["regional"]), **parts)
+
+
+def _check_tensors(tensors: dict[str, Tensor], labels: int) -> None:
+    width = tensors["centre"].numel() if "centre" in tensors else -1
+    for key, tensor in tensors.items():
+        stage, _, field = key.rpartition(".")
+        if stage == "vocabulary":
+            continue
+        nodes = tensors.get(f"{stage}.points", tensor).shape[:1]
+        shapes = {
+            "centre": (width,),
+            "weights": (width, labels),
+            "points": (*nodes, width),
+            "values": (*nodes, labels),
+        }
+        dtype = torch.int8 if key == "examples.values" else torch.float32
+        fits = tensor.shape == shapes.get(field, (labels,)) and tensor.dtype == dtype
+        if not (fits and tensor.numel() and tensor.isfinite().all()):
+            raise ValueError(f"{key} does not fit the rest")
