@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding_bag, normalize
 
 from mldr.inference.rows import blocks
 from mldr.inference.scoring import Scoring
@@ -49,11 +49,12 @@ class Listing:
 
     def match(self, images: Tensor, scoring: Scoring) -> Iterator[tuple[slice, "Scored"]]:
         """Score every set for each block of `images`."""
-        sizes, entries = self.sets.sum(1), self.sets.nonzero().T
-        by_label = self.sets.T.float().contiguous()
-        for block in blocks(images, 4 * len(entries[0]), "Matching label sets"):
+        sizes, by_label = self.sets.sum(1), self.sets.T.float().contiguous()
+        counts = self.sets.sum(0)
+        bags = by_label.nonzero()[:, 1], counts.cumsum(0) - counts
+        for block in blocks(images, 8 * len(sizes), "Matching label sets"):
             scores = scoring.score(images[block] @ self.vectors.T, sizes)
-            yield block, Scored(scores, sizes.expand_as(scores), by_label, entries)
+            yield block, Scored(scores, sizes.expand_as(scores), by_label, bags)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Scored:
     scores: Tensor  # (images, sets)
     sizes: Tensor  # (images, sets)
     by_label: Tensor  # (labels, sets), 0 or 1
-    entries: Tensor  # (2, entries): the set and the label of each 1
+    bags: tuple[Tensor, Tensor]  # the sets of each label in turn, and where each label's begin
 
     def best(self) -> Tensor:
         """Each image's best set: bool (images, labels)."""
@@ -71,15 +72,14 @@ class Scored:
 
     def margins(self) -> Tensor:
         """The best score of a set with each label, less the best without: (images, labels)."""
-        sets, labels = self.entries
+        if len(self.by_label) == 1:  # measured against the empty set, whose cosine is 0
+            return self.scores
+        sets, starts = self.bags
         top = self.scores.amax(1, keepdim=True)
-        margins = top.new_full((len(top), len(self.by_label)), -torch.inf)
-        margins.scatter_reduce_(1, labels.expand(len(top), -1), self.scores[:, sets], "amax")
-        margins -= top
+        margins = embedding_bag(sets, self.scores.T.contiguous(), starts, mode="max").T - top
         rows, chosen = self.best().nonzero().T
-        without = self.scores[rows].masked_fill_(self.by_label[chosen] > 0, -torch.inf).amax(1)
-        # A lone label is measured against the empty set, whose cosine is 0.
-        margins[rows, chosen] = top[rows, 0] - without.nan_to_num(neginf=0)
+        without = self.scores[rows].sub_(self.by_label[chosen], alpha=1e30).amax(1)
+        margins[rows, chosen] = top[rows, 0] - without
         return margins
 
     def chances(self) -> Tensor:

@@ -2,16 +2,18 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from mldr.inference.rows import blocks, sample
 
 EXACT_UP_TO = 10_000  # queries or points, whichever are fewer
 CELL_SIZE = 100  # points in a cell of the approximate index, until there are MAX_CELLS
 MAX_CELLS = 2_048
-MIN_PROBES = 6
-CANDIDATES = 1_000  # points that a query is compared with, at the least
+PROBES = 5  # cells that a query reads, at the least
+CANDIDATES_PER_NEIGHBOUR = 30
 
 
 def nearest(
@@ -74,22 +76,30 @@ def _approximate(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tenso
     import faiss
 
     cells = max(1, min(len(points) // CELL_SIZE, MAX_CELLS))
-    index = faiss.index_factory(points.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+    training = _for_faiss(sample(points, 32 * cells))
+    index = faiss.index_factory(training.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.cp.niter = 6
     index.cp.min_points_per_centroid = 1  # or faiss prints a warning
-    index.train(sample(points, 32 * cells).float().numpy())
-    index.add(points.float().numpy())
-    index.nprobe = max(MIN_PROBES, max(CANDIDATES, 10 * k) * cells // len(points))
+    index.train(training)
+    index.add(_for_faiss(points))
+    index.nprobe = min(cells, max(PROBES, CANDIDATES_PER_NEIGHBOUR * k * cells // len(points)))
 
+    closeness, probed = index.quantizer.search(_for_faiss(queries), index.nprobe)
+    order = probed[:, 0].argsort()  # queries of one cell read the same points, from the cache
     similarities = queries.new_empty(len(queries), k)
     indices = torch.empty_like(similarities, dtype=torch.long)
-    # Queries of one cell read the same points, which then stay in the cache.
-    order = torch.from_numpy(index.quantizer.assign(queries.float().numpy(), 1)[:, 0]).argsort()
-    for block in blocks(queries, cells, "Finding neighbours"):
+    for block in blocks(queries, queries.shape[1], "Finding neighbours"):
         rows = order[block]
-        found, places = index.search(queries[rows].float().numpy(), k)
-        similarities[rows] = torch.from_numpy(found).to(similarities)
-        indices[rows] = torch.from_numpy(places)
+        asked = _for_faiss(queries[rows])
+        found = index.search_preassigned(asked, k, probed[rows], closeness[rows])
+        similarities[rows] = torch.from_numpy(found[0]).to(similarities)
+        indices[rows] = torch.from_numpy(found[1])
     short = indices[:, -1] < 0  # the probed cells held fewer than k points
     similarities[short], indices[short] = _exact(queries[short], points, k)
     return similarities, indices
+
+
+def _for_faiss(vectors: Tensor) -> np.ndarray:
+    """Padded to whole SIMD registers, which at 100 dimensions saves a quarter of the time."""
+    spare = -vectors.shape[1] % 16
+    return (pad(vectors, (0, spare)) if spare else vectors).float().numpy()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -47,16 +48,17 @@ def predict_labels(
         raise MldrError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
     images = as_matrix(embeddings, "embeddings")
     labels = as_matrix(label_vectors, "label_vectors")
-    if method == "exdap":
-        result = exdap(images, labels)
-    else:
-        prototypes = build_prototypes(
-            images, labels, self_train=self_train, self_train_k=self_train_k, literal=literal
-        )
-        result = dmp(images, prototypes) if method == "dmp" else tramp(images, prototypes, k)
-    if allow_empty:
-        images, labels = as_pair(images, labels)
-        result.labels.logical_and_((images @ labels.T).amax(1, keepdim=True) > 0)
+    with torch.autocast(images.device.type, enabled=False):  # close cosines need full precision
+        if method == "exdap":
+            result = exdap(images, labels)
+        else:
+            prototypes = build_prototypes(
+                images, labels, self_train=self_train, self_train_k=self_train_k, literal=literal
+            )
+            result = dmp(images, prototypes) if method == "dmp" else tramp(images, prototypes, k)
+        if allow_empty:
+            images, labels = as_pair(images, labels)
+            result.labels.logical_and_((images @ labels.T).amax(1, keepdim=True) > 0)
     if isinstance(embeddings, Tensor):
         return result
     return Prediction(result.labels.numpy(), result.scores.numpy())

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 LISTED_LABELS = 12  # up to here every set is listed; past it, sets are searched
 SURVEYED_IMAGES = 1_000  # from which the prior on set size and the shift are estimated
 SELF_TRAINING_IMAGES = 20_000  # enough for a mean, whatever the collection's size
-SHIFTED_BELOW = 0.6  # the prototypes' trust
+SHIFTED_BELOW = 0.8  # the prototypes' trust
 SHIFTED_FREEDOM = 10.0  # a systematic error has few dimensions, however many the space has
 
 
@@ -59,8 +59,10 @@ def build_prototypes(
     candidates: Listing | Search
     if labels <= LISTED_LABELS:
         candidates = Listing.power_set(label_vectors)
+    elif literal:  # without a prior, a much larger set may yet be the best
+        candidates = Search(label_vectors, patience=6, whiten=False)
     else:
-        candidates = Search(label_vectors, whiten=not literal)
+        candidates = Search(label_vectors, patience=2, whiten=True)
 
     surveyed = sample(images, SURVEYED_IMAGES)
     scoring: Scoring

@@ -12,8 +12,7 @@ from mldr.inference.neighbours import top_k
 from mldr.inference.rows import blocks
 from mldr.inference.scoring import Scoring
 
-BEAM = 8
-PATIENCE = 2  # sizes that an image tries after its best so far
+BEAM = 8  # sets of each size that an image keeps
 LARGEST_SET = 32
 WHITENING_RIDGE = 3.0  # in units of the label vectors' mean variance
 
@@ -25,23 +24,29 @@ class Search:
     so the work for an image grows linearly with the number of labels.
     """
 
-    def __init__(self, label_vectors: Tensor, *, whiten: bool) -> None:
+    def __init__(self, label_vectors: Tensor, *, patience: int, whiten: bool) -> None:
         """label_vectors: (labels, dim), distinct and of unit length.
 
+        patience: the sizes that an image tries after its best so far.
         whiten: steer the beam in a space with the labels' shared directions damped. There a sum
             of words is near its own words, and not near some generic word. The sets that it
             finds are scored in the original space.
         """
+        self.patience = patience
         self.vectors, self.gram = label_vectors, label_vectors @ label_vectors.T
         self.guides = _whitened(label_vectors) if whiten else label_vectors
         self.guide_gram = self.guides @ label_vectors.T
+        # Summed over a set's rows and the last, this is what each label adds to its squared length.
+        alone = self.guide_gram.diagonal()[None] + NO_DIRECTION
+        self.growth = torch.cat([2 * self.guide_gram, alone])
         # A set's code is the sum of its labels' codes, whatever order they were added in.
         seeded = torch.Generator().manual_seed(0)
         self.codes = torch.randint(2**52, (len(self.gram),), generator=seeded).to(self.gram.device)
 
     def match(self, images: Tensor, scoring: Scoring) -> Iterator[tuple[slice, "Shortlist"]]:
         """Shortlist the best sets of each size for each block of `images`."""
-        for block in blocks(images, BEAM * max(len(self.gram), 256), "Searching label sets"):
+        cost = 2 * BEAM * max(len(self.gram), 9 * BEAM)
+        for block in blocks(images, cost, "Searching label sets"):
             yield block, self._shortlist(images[block], scoring)
 
     def best(self, images: Tensor, scoring: Scoring) -> Tensor:
@@ -57,7 +62,7 @@ class Search:
         levels = []
         for size in range(1, min(labels, LARGEST_SET) + 1):
             beam, valid = self._grow(beam, guide_products[active])
-            lengths = self.gram[beam[..., None], beam[..., None, :]].sum((2, 3))
+            lengths = _squared_lengths(self.gram, beam)
             cosines = _total(products[active], beam) * lengths.clamp(min=NO_DIRECTION).rsqrt()
             valid &= lengths > NO_DIRECTION
             scores = scoring.score(cosines, size).where(valid, -torch.inf)
@@ -66,7 +71,7 @@ class Search:
             top = scores.amax(1)
             best_size[active[top > best[active]]] = size
             best[active] = best[active].maximum(top)
-            hopeful = size - best_size[active] < PATIENCE
+            hopeful = size - best_size[active] < self.patience
             active, beam = active[hopeful], beam[hopeful]
             if not len(active):
                 break
@@ -92,25 +97,21 @@ class Search:
 
         beam: (images, sets, size), label indices. products: (images, labels).
         """
-        count, width, size = beam.shape
         labels = len(self.gram)
-        lengths = self.guide_gram.diagonal().expand(count, width, labels)
-        if size:
-            overlaps = embedding_bag(beam.flatten(0, 1), self.guide_gram, mode="sum")
-            overlaps = overlaps.view(count, width, labels)
-            own = overlaps.gather(2, beam).sum(2, keepdim=True)
-            lengths = overlaps.mul_(2).add_(own).add_(lengths).clamp_(min=NO_DIRECTION)
-        fits = lengths.rsqrt().mul_(_total(products, beam)[..., None] + products[:, None])
+        rows = pad(beam, (0, 1), value=labels).flatten(0, 1)
+        growth = embedding_bag(rows, self.growth, mode="sum").unflatten(0, beam.shape[:2])
+        lengths = growth.add_(_squared_lengths(self.guide_gram, beam)[..., None])
+        fits = (_total(products, beam)[..., None] + products[:, None]).mul_(lengths.rsqrt_())
         fits = fits.scatter_(2, beam, -torch.inf).flatten(1)
 
         # Several parents reach the same set, so take spare ones and drop the repeats.
         fits, places = top_k(fits, min(3 * BEAM, fits.shape[1]))
-        parents = beam.take_along_dim((places // labels)[..., None], dim=1)
+        parents = _pick(beam, places // labels)
         grown = torch.cat([parents, (places % labels)[..., None]], dim=2)
         codes = self.codes[grown].sum(2)
         repeated = (codes[:, :, None] == codes[:, None, :]).tril(-1).any(2)
         fits, places = fits.masked_fill(repeated, -torch.inf).topk(min(BEAM, fits.shape[1]))
-        grown = grown.take_along_dim(places[..., None], dim=1)
+        grown = _pick(grown, places)
         valid = fits.isfinite()
         return grown.where(valid[..., None], grown[:, :1]), valid
 
@@ -130,7 +131,7 @@ class Shortlist:
     def margins(self) -> Tensor:
         top, place = self.scores.max(1, keepdim=True)
         margins = self._by_label(self.scores, self.added, "amax") - top
-        chosen = self.members.take_along_dim(place[..., None], dim=1)  # (images, 1, size)
+        chosen = _pick(self.members, place)  # (images, 1, size)
         lacks = (self.members[..., None] != chosen[:, :, None]).all(2)
         without = self.scores[..., None].where(lacks, -torch.inf).amax(1)
         return pad(margins, (0, 1)).scatter_(1, chosen[:, 0], top - without)[:, :-1]
@@ -149,14 +150,24 @@ class Shortlist:
 
 
 def _best_set(scores: Tensor, members: Tensor, labels: int) -> Tensor:
-    chosen = members.take_along_dim(scores.argmax(1)[:, None, None], dim=1)[:, 0]
+    chosen = _pick(members, scores.argmax(1, keepdim=True))[:, 0]
     sets = torch.zeros(len(scores), labels + 1, dtype=torch.bool, device=scores.device)
     return sets.scatter_(1, chosen, True)[:, :-1]
+
+
+def _pick(sets: Tensor, places: Tensor) -> Tensor:
+    """Of each image's sets (images, sets, size), those at its `places` (images, picked)."""
+    return sets.gather(1, places[..., None].expand(-1, -1, sets.shape[2]))
 
 
 def _total(products: Tensor, sets: Tensor) -> Tensor:
     """Each image's product with each of its sets' sums: (images, sets)."""
     return products.gather(1, sets.flatten(1)).view(sets.shape).sum(2)
+
+
+def _squared_lengths(gram: Tensor, sets: Tensor) -> Tensor:
+    """The squared length of each set's sum: (images, sets)."""
+    return gram[sets[..., None], sets[..., None, :]].sum((2, 3))
 
 
 def _whitened(label_vectors: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from mldr.inference.graph import column_blocks, from_neighbours, smooth, sparse_device
 from mldr.inference.inputs import check_count, unit_rows
@@ -38,7 +39,7 @@ def tramp(
     else:
         scores = _spread(images, prototypes, k, exact)
     top = scores >= scores.amax(1, keepdim=True) - 1e-6
-    cut = LITERAL_CUT if literal else _expected_cut(scores, top)
+    cut = LITERAL_CUT if literal else _best_cut(scores, top)
     return Prediction(top.logical_or_(scores > cut), scores)
 
 
@@ -62,11 +63,17 @@ def _spread(images: Tensor, prototypes: Prototypes, k: int | None, exact: bool |
     return scores
 
 
-def _expected_cut(chances: Tensor, top: Tensor) -> float:
-    """The cut that gives, beside the `top` labels, as many labels as the chances add up to."""
-    wanted = max(0, round(float(chances.sum()) - int(top.count_nonzero())))
-    others = chances[(chances > LOWEST_CUT) & ~top].sort(descending=True).values
-    return min(float(others[wanted]), 0.5) if wanted < len(others) else LOWEST_CUT
+def _best_cut(chances: Tensor, top: Tensor) -> float:
+    """The cut with the best expected F1, of those that give no more labels than are expected.
+
+    top: the labels that are given in any case.
+    """
+    expected, given = float(chances.sum()), int(top.count_nonzero())
+    others = chances[(chances > LOWEST_CUT) & ~top].cpu().double().sort(descending=True).values
+    taken = pad(others[: max(0, round(expected) - given)], (1, 0))
+    hits = float(chances[top].sum()) + taken.cumsum(0)
+    count = int((hits / (expected + given + torch.arange(len(taken)))).argmax())
+    return min(float(others[count]), 0.5) if count < len(others) else LOWEST_CUT
 
 
 def _absorb(images: Tensor, prototypes: Prototypes, k: int, exact: bool | None) -> Tensor:

@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sk
+
+from mldr import MldrError, metrics
+from mldr.metrics import evaluate
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    images=st.integers(1, 40),
+    labels=st.integers(2, 7),
+    levels=st.sampled_from([1, 3, 1000]),
+    density=st.sampled_from([0, 0.2, 0.5, 1]),
+    block=st.sampled_from([1, 20, 10_000]),
+)
+def test_every_metric_equals_scikit_learns(seed, images, labels, levels, density, block):
+    random = np.random.default_rng(seed)
+    scores = 7.0 * random.integers(levels, size=(images, labels)) - 5
+    truth, given = random.random((2, images, labels)) < density
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(metrics, "BLOCK", block)
+        result = evaluate(given, scores, truth, "abcdefg"[:labels])
+
+    precisions = [
+        sk.average_precision_score(true, ranked) if true.any() else None
+        for true, ranked in zip(truth.T, scores.T, strict=True)
+    ]
+    by_label = sk.precision_recall_fscore_support(truth, given, zero_division=0)
+    keys = ["precision", "recall", "f1", "support", "predicted", "average_precision"]
+    rows = zip(*by_label, given.sum(0), precisions, strict=True)
+    for found, row in zip(result.pop("per_label").values(), rows, strict=True):
+        assert found == pytest.approx(dict(zip(keys, row, strict=True)))
+    assert result == pytest.approx(
+        {
+            "hamming_loss": sk.hamming_loss(truth, given),
+            "micro_f1": sk.f1_score(truth, given, average="micro", zero_division=0),
+            "ranking_loss": sk.label_ranking_loss(truth, scores),
+            "average_precision": sk.label_ranking_average_precision_score(truth, scores),
+            "map": np.mean([ap for ap in precisions if ap is not None] or [0]),
+        }
+    )
+
+
+def test_large_scores_in_perfect_order_have_no_loss():
+    result = evaluate([[1, 0, 0]], torch.tensor([[30.0, 25, 20]]), [[1, 0, 0]], "abc")
+    assert (result["ranking_loss"], result["average_precision"]) == (0, 1)
+
+
+def test_f1_at_top_k_equals_scikit_learns_on_the_labelled_images():
+    random = np.random.default_rng(0)
+    scores, truth = random.normal(size=(50, 4)), random.random((50, 4)) < 0.2
+    result = evaluate(truth, scores, truth, "abcd", top=(3, 5))
+    labelled = truth.any(1)
+    for k in (3, 5):
+        given = (-scores).argsort(1).argsort(1) < k
+        expected = sk.f1_score(truth[labelled], given[labelled], average="micro")
+        assert result[f"f1_at_{k}"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("truth", [[1, 1, 0], [0, 1, 1]])
+def test_a_tie_at_the_top_counts_against_the_true_labels(truth):
+    result = evaluate([truth], [[1.0, 1, 1]], [truth], "abc", top=(1, 2))
+    assert (result["f1_at_1"], result["f1_at_2"]) == (0, 0.5)
+
+
+def test_unknown_cells_count_for_nothing():
+    random = np.random.default_rng(0)
+    scores, truth = random.normal(size=(20, 5)), random.integers(2, size=(20, 5))
+    truth[-1] = truth[:, -1] = -1
+    whole = evaluate(scores > 0, scores, truth, "abcde", top=(2,))
+    known = evaluate(scores[:-1, :-1] > 0, scores[:-1, :-1], truth[:-1, :-1], "abcd", top=(2,))
+    assert whole["per_label"].pop("e")["average_precision"] is None
+    for name, expected in known.pop("per_label").items():
+        assert whole["per_label"][name] == pytest.approx(expected)
+    del whole["per_label"]
+    assert whole == pytest.approx(known)
+
+
+def test_one_label_gives_plain_numbers():
+    result = evaluate([[1], [1]], [[0.2], [0.9]], [[1], [0]], ["sea"], top=(3,))
+    assert json.loads(json.dumps(result, allow_nan=False)) == result
+    assert (result["hamming_loss"], result["map"], result["ranking_loss"]) == (0.5, 0.5, 0)
+
+
+@pytest.mark.parametrize(
+    ("scores", "truth", "top", "message"),
+    [
+        ([[np.nan, 0]], [[1, 0]], (), "NaN"),
+        ([[1.0, 0]], [[1, 0, 0]], (), "2 columns"),
+        ([[1.0, 0]], [[-1, -1]], (), "nothing to measure"),
+        ([[1.0, 0]], [[1, 0]], (0,), "1 or more"),
+    ],
+)
+def test_bad_input_is_explained(scores, truth, top, message):
+    with pytest.raises(MldrError, match=message):
+        evaluate([[1, 0]], scores, truth, "ab", top)
