@@ -108,6 +108,7 @@ def write_gallery(path: Path, results: Results, page: Path) -> None:
 def measure(browser: Browser, path: Path) -> list[str | None]:
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     page.set_default_timeout(600_000)
+    page.wait_for_timeout(3_000)  # the browser's own start is not the page's
     start = time.perf_counter()
     page.goto(path.as_uri())
     page.wait_for_selector("#grid img", state="attached")
