@@ -5,7 +5,7 @@ A file is hashed and decoded from one reading, so its features always belong to 
 
 import io
 import os
-from collections.abc import Container, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
@@ -15,7 +15,7 @@ from typing import BinaryIO
 import torch
 from torch import Tensor
 
-from mldr.vision.cache import key_of, key_of_file
+from mldr.vision.cache import Store, key_of, key_of_file
 from mldr.vision.decode import UnreadableImage, blaming, decode_pixels, reading
 from mldr.vision.digests import is_settled, status_key, version
 from mldr.vision.jpeg import Jpeg, decode_jpegs, plain_jpeg
@@ -52,7 +52,7 @@ class Pipeline:
     def __init__(
         self,
         preprocessing: Preprocessing,
-        cached: Container[bytes],
+        cached: Store,
         device: torch.device,
         batch_decoder: bool,
     ) -> None:
