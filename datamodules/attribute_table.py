@@ -101,9 +101,13 @@ def _split(rows: list[Row], column: int, keys: set[str], path: Path) -> tuple[li
     top = max(above)[1]
     header = rows[top].cells
     body, notes = [], []
-    for row in rows[top + 1 :]:
+    last = max(i for i, row in enumerate(rows) if i == first or any(map(_is_value, others(row))))
+    has_noes = any(read_mark(cell) == Mark.NO for cell in others(rows[first]))
+    for i, row in enumerate(rows[top + 1 :], top + 1):
         name, has_values = row.cells[column], any(map(_is_value, others(row)))
-        if class_key(name) in keys or (name and has_values and not _SUMMARY.fullmatch(fold(name))):
+        # Among ticks and blanks, a name with nothing beside it is a class without attributes.
+        is_class = has_values or (i < last and not has_noes and not others(row))
+        if class_key(name) in keys or (name and is_class and not _SUMMARY.fullmatch(fold(name))):
             body.append(row)
         elif has_values and not name:
             raise MldrError(f"{path}, line {row.line}: no class is named. Name it, or delete it.")

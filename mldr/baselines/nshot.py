@@ -8,9 +8,9 @@ EMBEDDED_PENALTY = 1.0
 
 
 def rbf_kernel(points: Tensor, rows: Tensor) -> Tensor:
-    """(points, rows): the kernel to some of the points; its width is the mean squared distance."""
-    width = 2 * points.var(0, correction=0).sum()
-    return (-torch.cdist(points, points[rows]).square() / width).exp()
+    """The kernel from unit vectors to some of them; its width is their mean squared distance."""
+    half_width = (1 - points.mean(0).square().sum()).clamp(min=1e-6)
+    return (points @ points[rows].T).sub_(1).div_(half_width).exp_()
 
 
 def svm(kernel: Tensor, rows: Tensor, classes: Tensor, penalty: float) -> Tensor:

@@ -12,7 +12,7 @@ words:
   chewteeth: chewing teeth
   meatteeth: meat teeth
   buckteeth: buck teeth
-  strainteeth: baleen
+  strainteeth: filter teeth
   flys: flies
   quadrapedal: four legs
   newworld: new world

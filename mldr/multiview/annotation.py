@@ -7,12 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from mldr.inference.neighbours import nearest
 from mldr.metrics import evaluate
 from mldr.multiview.cca import Embedding
 from mldr.multiview.settings import ATTRIBUTES, FEATURES, WORDS
 
 FEW = 5  # attributes in a description
 _DRAWS = 10
+_NEAREST = 0.3  # of the mean class size
+_REACH = 0.25
 
 # For each method, its metrics.
 Scores = dict[str, dict[str, float]]
@@ -49,6 +52,21 @@ class Vocabulary:
         return torch.from_numpy(np.hstack([queries.numpy() @ part.T for part in self.parts]))
 
 
+def describe(embedding: Embedding, vectors: Tensor, predicted: Tensor | None = None) -> Tensor:
+    """Attribute scores (names, attributes) for word vectors (names, dim).
+
+    A name lies far outside the cloud of predicted vectors that the mapping was fitted on, so it
+    is first brought in: to the mean of its nearest among `predicted`, (instances, dim), if these
+    are the instances of the named classes, and else most of the way to their mean.
+    """
+    mean = embedding.means[WORDS].float()
+    if predicted is None:
+        return embedding.translate(mean.lerp(vectors, _REACH), WORDS, ATTRIBUTES)
+    count = max(1, round(_NEAREST * len(predicted) / len(vectors)))
+    rows = nearest(normalize(vectors - mean), normalize(predicted - mean), count)[1]
+    return embedding.translate(predicted[rows].mean(1), WORDS, ATTRIBUTES)
+
+
 def name_from(embedding: Embedding, present: Tensor, complete: bool) -> Tensor:
     """Word vectors for lists of attributes, bool (lists, attributes).
 
@@ -71,10 +89,18 @@ def score_instances(embedding: Embedding, views: dict[str, Tensor], truth: Tenso
 
 
 def score_descriptions(
-    embedding: Embedding, target: Classes, auxiliary: Classes, attribute_vectors: Tensor | None
+    embedding: Embedding,
+    target: Classes,
+    auxiliary: Classes,
+    attribute_vectors: Tensor | None,
+    predicted: Tensor,
 ) -> Scores:
     """The share of a class's top five attributes that it has, and of its last five it lacks."""
-    answers = {"embedding": embedding.translate(target.vectors, WORDS, ATTRIBUTES)}
+    answers = {
+        "embedding": describe(embedding, target.vectors, predicted),
+        "embedding, name alone": describe(embedding, target.vectors),
+        "embedding, name unmoved": embedding.translate(target.vectors, WORDS, ATTRIBUTES),
+    }
     if attribute_vectors is not None:
         answers["attribute words"] = target.vectors @ attribute_vectors.T
     answers["regression"] = _regress(auxiliary.vectors, auxiliary.signatures, target.vectors)

@@ -1,5 +1,6 @@
 """Checking the views, prototypes and known classes that a caller gives."""
 
+import logging
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +12,8 @@ from mldr.errors import MldrError, some_of
 from mldr.inference.graph import sparse_device
 from mldr.inference.inputs import as_matrix
 from mldr.limits import check_size
+
+log = logging.getLogger(__name__)
 
 UNKNOWN = -1
 
@@ -43,8 +46,16 @@ def as_prototypes(
         if len(matrix) < 2:
             raise MldrError("There is only one class to choose from. Give two or more prototypes.")
         check_size(images=len(views[name]), labels=len(matrix))
-    if checked and all((matrix == matrix[0]).all() for matrix in checked.values()):
-        raise MldrError("All classes have the same prototypes. Give ones that tell them apart.")
+    if checked:
+        joined = torch.cat(list(checked.values()), dim=1)
+        _, groups, sizes = joined.unique(dim=0, return_inverse=True, return_counts=True)
+        if len(sizes) == 1:
+            raise MldrError("All classes have the same prototypes. Give ones that tell them apart.")
+        if twins := (sizes[groups] > 1).nonzero()[:, 0].tolist():
+            log.warning(
+                f"The classes {some_of(twins)} (counting from 0) share prototypes, so only "
+                "labelled instances can tell them apart."
+            )
     return {name: matrix.to(views[name].device) for name, matrix in checked.items()}
 
 

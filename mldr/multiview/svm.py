@@ -78,7 +78,7 @@ def fit_machines(
     ahead = solution.clone()
     age = features.new_zeros(lower.shape[1])
     active = torch.arange(lower.shape[1], device=features.device)
-    for _ in progress(range(max_steps), "Support vector machines", unit="step"):
+    for _ in progress(iter(range(max_steps)), "Support vector machines", unit="step"):
         start = ahead[:, active]
         outputs = features @ start
         residual = weights[:, None] * (outputs.clamp(lower[:, active], upper[:, active]) - outputs)

@@ -22,7 +22,6 @@ from mldr.errors import MldrError, some_of
 from mldr.files import check_output, data_root, locate
 from mldr.multiview.accuracy import accuracies
 from mldr.multiview.annotation import score_instances
-from mldr.multiview.cca import fit_cca
 from mldr.multiview.curves import learning_curves
 from mldr.multiview.module import Projector
 from mldr.multiview.projection import Projection, fit_regression, fit_support_vectors
@@ -54,6 +53,7 @@ def run(options: Options, folder: Path, configs: Sequence[str] = ()) -> str:
     options = replace(options, space=choose_space(options.space, data_dir))
     tasks = read_tasks(options.data, data_dir, options.seed)
     names = [open_names(options, task, data_dir) for task in tasks]
+    examples = [_examples(options, task.target) for task in tasks]
     homes = [folder / task.name if len(tasks) > 1 else folder for task in tasks]
     outputs = [home / name for home in {folder, *homes} for name in _OUTPUTS]
     data = options.data
@@ -66,7 +66,7 @@ def run(options: Options, folder: Path, configs: Sequence[str] = ()) -> str:
         path.unlink(missing_ok=True)  # or an earlier run's would pass for this one's
     write_config(folder / "config.yaml", asdict(options))
 
-    found = [_run_task(options, *job) for job in zip(tasks, names, homes, strict=True)]
+    found = [_run_task(options, *job) for job in zip(tasks, names, examples, homes, strict=True)]
     overall = found[0]
     if len(found) > 1:
         overall = mean_findings(found)
@@ -112,13 +112,15 @@ def prototypes_of(task: Task, spaces: dict[str, Names]) -> dict[str, Tensor]:
     return {**words, ATTRIBUTES: torch.from_numpy(task.target.signatures).float()}
 
 
-def _run_task(options: Options, task: Task, spaces: dict[str, Names], folder: Path) -> Findings:
+def _run_task(
+    options: Options, task: Task, spaces: dict[str, Names], examples: dict[str, int], folder: Path
+) -> Findings:
     data = AttributeDataModule(task, options.images)
     auxiliary, target = data.task.auxiliary, data.task.target
     sizes = [(len(part.collection), len(part.collection.names)) for part in (auxiliary, target)]
     learnt, tested = (f"{count:,} instances of {classes} classes" for count, classes in sizes)
     log.info(f"{task.name}: Learning from {learnt}, for {tested}.".removeprefix(": "))
-    known = _examples(options, target)
+    known = torch.tensor([examples.get(name, -1) for name in target.collection.ids])
     prototypes = prototypes_of(data.task, spaces)
     views, gather = [FEATURES, *prototypes], Gather()
     steps = {"tmv_blp": TmvBlp(gather, views, prototypes, None, options.embedding)}
@@ -147,8 +149,7 @@ def _run_task(options: Options, task: Task, spaces: dict[str, Names], folder: Pa
             findings.annotation["instances"] = score_instances(study.embedding, study.views, own)
     if spaces and options.names_things:
         role = VOCABULARY if VOCABULARY in spaces else WORDS
-        embedding = fit_cca({**study.views, WORDS: outputs[role]}, options.embedding)
-        annotate_names(embedding, spaces[role], options, findings)
+        annotate_names({**study.views, WORDS: outputs[role]}, spaces[role], options, findings)
     if options.study.tsne:
         colours = (truth if labelled else main.argmax(1)).numpy()
         write_tsne(folder / "tsne.png", _panels(study), colours, target.collection.names, labelled)
@@ -173,18 +174,18 @@ def _measure(
         findings.curves = learning_curves(study, truth, shots, options.study.draws, options.seed)
 
 
-def _examples(options: Options, target: Part) -> Tensor:
-    """The class that the user gave each target instance, or −1."""
+def _examples(options: Options, target: Part) -> dict[str, int]:
+    """The class numbers that the user gave some target instances, by id."""
     images = target.collection
     if not options.examples:
-        return torch.full((len(images),), -1)
+        return {}
     table = locate(options.examples, data_root(options.data_dir)) or Path(options.examples)
     present = read_judgements(table, images.ids, images.names, images.root) == 1
     if several := [images.ids[row] for row in np.flatnonzero(present.sum(1) > 1)]:
         raise MldrError(f"{table} gives several classes to {some_of(several)}. Give each one.")
     if not present.any():
         raise MldrError(f"{table} gives no instance a target class: {some_of(images.names)}.")
-    return torch.from_numpy(np.where(present.any(1), present.argmax(1), -1))
+    return {images.ids[row]: int(column) for row, column in np.argwhere(present)}
 
 
 def _write(path: Path, target: Part, names: list[str], labels: Tensor, scores: Tensor) -> None:

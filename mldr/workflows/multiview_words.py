@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,12 +17,13 @@ from mldr.multiview.annotation import (
     FEW,
     Classes,
     Vocabulary,
+    describe,
     name_from,
     score_descriptions,
     score_names,
 )
-from mldr.multiview.cca import Embedding
-from mldr.multiview.settings import ATTRIBUTES, WORDS
+from mldr.multiview.cca import fit_cca
+from mldr.multiview.settings import WORDS
 from mldr.report.multiview_tables import Findings
 from mldr.spaces import Space
 from mldr.spaces.catalogue import ENCODERS, WORD_VECTORS
@@ -87,34 +87,35 @@ class Names:
 
 
 def annotate_names(
-    embedding: Embedding, names: Names, options: Options, findings: Findings
+    views: dict[str, Tensor], names: Names, options: Options, findings: Findings
 ) -> None:
     """Describe and name the target classes, and answer the user's own questions."""
+    embedding = fit_cca(views, options.embedding)
     task, vocabulary = names.task, names.vocabulary()
-    classes, queries = [], {}
+    descriptions: dict[str, Tensor] = {}
+    queries: dict[str, Tensor] = {}
+    if options.describe:
+        asked = label_names(options.describe)
+        descriptions.update(zip(asked, describe(embedding, names.vectors(asked)), strict=True))
+    if options.name:
+        present = listed_attributes(options.name, task)
+        queries[options.name] = name_from(embedding, present, complete=False)[0]
     if options.study.annotation:
         target, auxiliary = names.classes(task.target), names.classes(task.auxiliary)
         shared = (embedding, target, auxiliary, names.attribute_vectors())
         log.info(f"Ranking each class's name among {len(vocabulary.words):,} words.")
-        findings.annotation["descriptions"] = score_descriptions(*shared)
+        findings.annotation["descriptions"] = score_descriptions(*shared, views[WORDS])
         findings.annotation["names"] = score_names(*shared, vocabulary, options.seed)
-        classes = list(task.target.collection.names)
-        vectors = name_from(embedding, target.signatures, complete=True)
-        queries = {f"those of {name}": row for name, row in zip(classes, vectors, strict=True)}
-    if options.describe:
-        classes += label_names(options.describe)
-    if options.name:
-        present = listed_attributes(options.name, task)
-        queries[options.name] = name_from(embedding, present, complete=False)[0]
+        described = describe(embedding, target.vectors, views[WORDS])
+        named = name_from(embedding, target.signatures, complete=True)
+        for row, name in enumerate(task.target.collection.names):
+            descriptions[name], queries[f"those of {name}"] = described[row], named[row]
+
     findings.named = [[text, ", ".join(vocabulary.nearest(row))] for text, row in queries.items()]
-    if classes:
-        scores = embedding.translate(names.vectors(classes), WORDS, ATTRIBUTES)
-        ordered = np.array(task.attributes)[scores.argsort(descending=True).numpy()]
-        count = max(1, min(FEW, len(task.attributes) // 2))
-        findings.described = [
-            [name, ", ".join(row[:count]), ", ".join(row[::-1][:count])]
-            for name, row in zip(classes, ordered, strict=True)
-        ]
+    count = max(1, min(FEW, len(task.attributes) // 2))
+    for name, scores in descriptions.items():
+        ordered = [task.attributes[column] for column in scores.argsort(descending=True).tolist()]
+        findings.described.append([name, *(", ".join(e[:count]) for e in (ordered, ordered[::-1]))])
 
 
 def listed_attributes(text: str, task: Task) -> Tensor:
