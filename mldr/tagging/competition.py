@@ -8,8 +8,8 @@ from torch.nn.functional import normalize
 
 SHARPNESS = 100.0  # logits for a unit of cosine, as in CLIP's and SigLIP's training
 HANDICAP = 5.0  # logits that a background word loses when it is half way to a label
-POOLED_WEIGHT, POOLED_BIAS = 0.3, 1.4
-WHOLE_WEIGHT, WHOLE_BIAS = 0.9, 2.2
+POOLED_WEIGHT, POOLED_BIAS = 0.3, 1.8
+WHOLE_WEIGHT, WHOLE_BIAS = 0.67, 1.9
 
 
 @dataclass(frozen=True, eq=False)

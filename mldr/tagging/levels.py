@@ -4,12 +4,16 @@ from torch import Tensor
 
 from mldr.tagging.survey import Survey
 
-USUAL = 2.2  # the logit of a typical sighting, where the cut is right as it stands
+USUAL = 2.35  # the logit of a typical sighting, where the cut is right as it stands
 FOLLOW = 1.4  # how far the cut moves for each logit that sightings are stronger than that
-PRIOR_SIGHTINGS = 4.0
-PRIOR_SHARE = 0.002  # false sightings grow with the collection, so the prior must grow too
 LARGEST_SHIFT = 3.0
-PREVALENCE = 0.5
+PREVALENCE = 1.5
+
+# How many sightings it takes to move a level half way. False ones grow in number with the images
+# and with the true ones, so a fixed count would come to mean nothing in a large collection.
+PRIOR_SIGHTINGS = 10.0
+PRIOR_PER_IMAGE = 0.002
+PRIOR_PER_MEAN_LABEL = 0.5
 
 
 def label_offsets(found: Survey) -> Tensor:
@@ -19,11 +23,12 @@ def label_offsets(found: Survey) -> Tensor:
     is always a sliver, it is. A label with few sightings takes the level of all labels together,
     and a collection with few sightings keeps the logits that it has.
     """
-    images = len(found.logits)
-    prior = PRIOR_SIGHTINGS + PRIOR_SHARE * images
-    shortfall = FOLLOW * (USUAL * found.sightings - found.strength)
-    overall = shortfall.sum() / (found.sightings.sum() + prior)
-    offsets = (shortfall + prior * overall) / (found.sightings + prior)
-    # A label that is on most images, as in a folder of deserts, deserves the benefit of the doubt.
-    prevalence = found.sightings / (images + PRIOR_SIGHTINGS)
-    return offsets.clamp(-LARGEST_SHIFT, LARGEST_SHIFT) + PREVALENCE * prevalence**2
+    images, sightings = len(found.logits), found.sightings
+    shortfall = FOLLOW * (USUAL * sightings - found.strength)
+    prior = PRIOR_SIGHTINGS + PRIOR_PER_IMAGE * images
+    overall = shortfall.sum() / (sightings.sum() + prior)
+    label_prior = prior + PRIOR_PER_MEAN_LABEL * sightings.mean()
+    offsets = (shortfall + label_prior * overall) / (sightings + label_prior)
+    # A label seen in nearly every image, as in a folder of deserts, gets the benefit of the doubt.
+    prevalence = sightings / (images + PRIOR_SIGHTINGS)
+    return offsets.clamp(-LARGEST_SHIFT, LARGEST_SHIFT) + PREVALENCE * prevalence**4
