@@ -2,6 +2,8 @@
 
 from torch import Tensor
 
+LEARNING_RATE = 0.03  # the best for ten epochs on Scene's validation images
+
 
 def rank_loss(
     embeddings: Tensor, labels: Tensor, label_vectors: Tensor, margin: float = 0.1

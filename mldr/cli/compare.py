@@ -15,15 +15,14 @@ _MOST_SEEDS = 1_000
 def main(command: str, args: list[str]) -> None:
     """Compare, then print the table and where the files are."""
     cli = ExperimentCLI(command, args, extend=_add_options)
-    experiment, count = cli.experiment, cli.config.seeds
+    experiment, seeds = cli.experiment, cli.config.seeds
     if experiment.checkpoint is not None or experiment.report is not None:
         raise MldrError(
             "compare trains its own models, so it takes no --ckpt_path or --report. "
             "Use those with `mldr test`."
         )
-    if not 1 <= count <= _MOST_SEEDS:
+    if not 1 <= seeds <= _MOST_SEEDS:
         raise MldrError(f"--seeds is how many seeds to run: from 1 to {_MOST_SEEDS:,}.")
-    seeds = [(experiment.config["seed_everything"] + step) % 2**32 for step in range(count)]
     projections = _projections(cli.config.projections)
     folder = run_folder(experiment.out, f"compare-{experiment.name}")
     if rows := compare(experiment, folder, seeds, projections):

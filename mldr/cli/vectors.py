@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mldr.errors import MldrError
 from mldr.files import check_output, data_root, locate
+from mldr.report.escape import printable
 from mldr.spaces.catalogue import find_vectors, open_space
 from mldr.spaces.formats import read_vectors
 from mldr.spaces.skipgram import SkipGram, train_vectors
@@ -56,7 +57,7 @@ def _nearest(options: argparse.Namespace) -> None:
         raise MldrError("The labels add up to nothing. Give at least one, such as `sea`.")
     own = {row for rows in space.resolve(labels) for row in rows}
     for word, cosine in space.nearest(total, options.top, exclude=own):
-        print(f"{cosine:.3f}\t{word}")
+        print(f"{cosine:.3f}\t{printable(word)}")
 
 
 def _corpus_file(name: str, data_dir: Path) -> Path:

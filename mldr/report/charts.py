@@ -61,7 +61,9 @@ def _draw(axes: Any, bars: Sequence[Bar]) -> dict[str, Any]:
     for index, line in enumerate(bar for bar in bars if bar.series is None):
         dashes = _DASHES[index % len(_DASHES)]
         handles[line.group] = axes.axhline(line.height, color="grey", linestyle=dashes, zorder=0)
-    axes.set_xticks(range(len(groups)), [textwrap.fill(group, 12) for group in groups])
+    axes.set_xticks(
+        range(len(groups)), [textwrap.fill(group, 12, break_on_hyphens=False) for group in groups]
+    )
     axes.margins(y=0.1)
     axes.spines[["top", "right"]].set_visible(False)
     return handles

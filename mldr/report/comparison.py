@@ -11,7 +11,7 @@ import numpy as np
 from mldr.files import atomic, write_text
 from mldr.report.charts import Bar, write_bar_charts
 from mldr.report.sheet import contact_sheet
-from mldr.report.tables import _HEADINGS, format_table, write_csv
+from mldr.report.tables import format_table, heading, write_csv
 
 log = logging.getLogger(__name__)
 
@@ -122,10 +122,6 @@ def _varied(truth: np.ndarray) -> list[int]:
     _, first, counts = np.unique(truth[order], axis=0, return_index=True, return_counts=True)
     leading = order[first[np.argsort(-counts, kind="stable")]]
     return list(dict.fromkeys([*leading.tolist(), *order.tolist()]))[:_EXAMPLE_COUNT]
-
-
-def heading(metric: str) -> str:
-    return _HEADINGS.get(metric, metric.replace("f1_at_", "F1@"))
 
 
 def _metrics(rows: Sequence[Row]) -> list[str]:

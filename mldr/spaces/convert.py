@@ -23,7 +23,7 @@ def open_converted(path: Path, cache_dir: Path | str | None = None) -> VectorSto
     from filelock import FileLock
 
     status = path.stat()
-    stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     digest = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
     converted = cache_root(cache_dir) / "vectors" / f"{digest}.{FORMAT}.vectors"
     if store := _current(converted, stamp):

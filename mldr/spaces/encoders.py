@@ -33,7 +33,7 @@ def encode_phrases(
             encode = load()
             for start in progress(range(0, len(missing), _BATCH), "Encoding labels", unit="batch"):
                 batch = missing[start : start + _BATCH]
-                # A name from a file system may hold bytes that are not text; tokenizers refuse them.
+                # A folder's name may hold bytes that are not text, which tokenizers refuse.
                 texts = [phrase.encode(errors="replace").decode() for phrase in batch]
                 store.add([key_of(phrase) for phrase in batch], {"vectors": encode(texts).cpu()})
         return store.rows([key_of(phrase) for phrase in phrases])["vectors"][:].clone()

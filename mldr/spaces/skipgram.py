@@ -109,13 +109,17 @@ def _join_phrases(corpus: _Corpus, settings: SkipGram) -> _Corpus:
         min_count=settings.min_count,
         threshold=settings.phrase_threshold,
         scoring="npmi",
+        delimiter="+",  # gensim drops a phrase whose words hold the delimiter, as `new_york` would
     ).freeze()
     phrases.phrasegrams = {
         phrase: score
         for phrase, score in phrases.phrasegrams.items()
-        if phrase.count("_") < _LONGEST_PHRASE
+        if phrase.count("_") + 1 < _LONGEST_PHRASE
     }
-    sentences = (phrases[sentence] for sentence in corpus.watched("Joining phrases"))
+    sentences = (
+        [word.replace("+", "_") for word in phrases[sentence]]
+        for sentence in corpus.watched("Joining phrases")
+    )
     joined = _Corpus(corpus.path.with_stem(f"{corpus.path.stem}_"), sentences)
     corpus.path.unlink()
     return joined

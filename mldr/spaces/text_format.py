@@ -34,7 +34,7 @@ def read_text_vectors(lines: Iterable[bytes], path: Path) -> Iterator[tuple[str,
     if dim < 2:
         raise MldrError(
             f"{path} is not a word-vector file: a line should be a word and then its numbers, "
-            "separated by spaces or tabs, as in `sea 0.12 -0.53 0.08`."
+            "unquoted, with spaces or tabs between, as in `sea 0.12 -0.53 0.08`."
         )
     count = 0
     for number, line in chain(sample, rows):

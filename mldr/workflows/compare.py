@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import torch
 from torch import Tensor
 
 from mldr import ranks
+from mldr.baselines import devise
 from mldr.callbacks.infer import Inference
+from mldr.callbacks.measure import trivial_metrics
 from mldr.config import merged, write_config
 from mldr.datamodules.zero_shot import ZeroShotDataModule
 from mldr.files import check_output
@@ -36,17 +38,19 @@ CONFIG = "comparison.yaml"
 
 
 def compare(
-    experiment: Experiment, folder: Path, seeds: Sequence[int], projections: Sequence[str]
+    experiment: Experiment, folder: Path, seeds: int, projections: Sequence[str]
 ) -> list[Row] | None:
     """Measure every pair and write the results into `folder`. Ranks other than 0 get None.
 
     Each projection is trained as `mldr run` trains it. The first fills the feature cache.
+    `seeds` counts the seeds, which start at the experiment's own.
     """
     for name in (CONFIG, *FILES):
         check_output(folder / name)
     study = _Study(experiment.inference())
     for projection in projections:
-        for seed in seeds:
+        for step in range(seeds):
+            seed = (experiment.config["seed_everything"] + step) % 2**32
             log.info("%s, seed %d", PROJECTIONS[projection], seed)
             data, embeddings = embed_target(_variant(experiment, projection, seed))
             ranks.on_first(partial(study.measure, PROJECTIONS[projection], data, embeddings))
@@ -55,10 +59,12 @@ def compare(
         target = data.served.collection
         assert target.labels is not None
         data.warn_of_overlap()
-        rows = [*study.rows.values(), *_trivial_rows(target.labels, target.names)]
+        rows = list(study.rows.values())
+        for name, run in trivial_metrics(torch.tensor(target.labels), target.names).items():
+            rows.append(Row(None, name, transductive=False, runs=[run]))
         write_comparison(folder, rows)
         write_examples(folder, rows, target.paths, target.names, target.labels)
-        settings = {**experiment.config, "seeds": list(seeds), "projections": list(projections)}
+        settings = {**experiment.config, "seeds": seeds, "projections": list(projections)}
         write_config(folder / CONFIG, settings)
         return rows
 
@@ -69,18 +75,10 @@ def _variant(experiment: Experiment, projection: str, seed: int) -> Experiment:
     model: dict[str, Any] = {"projection": projection}
     if projection != "muldr":
         model["unfreeze_epoch"] = None  # the baselines are defined on fixed features
+    if projection == "devise":
+        model["learning_rate"] = devise.LEARNING_RATE
     changes = {"seed_everything": seed, "model": model}
     return replace(experiment, config=merged(experiment.config, changes))
-
-
-def _trivial_rows(truth: np.ndarray, names: list[str]) -> list[Row]:
-    rows = []
-    for name, answer in (("no label", False), ("every label", True)):
-        labels = np.full(truth.shape, answer)
-        measured = evaluate(labels, labels.astype(np.float32), truth, names)
-        run = {key: measured[key] for key in ("hamming_loss", "micro_f1")}
-        rows.append(Row(None, name, transductive=False, runs=[run]))
-    return rows
 
 
 @dataclass
