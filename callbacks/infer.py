@@ -68,6 +68,11 @@ class SelfTraining(OnFirstRank):
 
     def run(self, trainer: pl.Trainer, data: Any) -> None:
         settings, self.prototypes = self.settings, None
+        if len(self.embeddings) != len(data.served.collection):
+            raise MldrError(
+                "The transductive step needs every target image. Leave out trainer.fast_dev_run, "
+                "limit_test_batches and limit_predict_batches."
+            )
         if set(settings.methods(trainer.testing)) - {"exdap", "adapt"}:
             self.prototypes = build_prototypes(
                 self.embeddings,

@@ -1,6 +1,5 @@
 """The curves of a training run, and its progress bar."""
 
-import logging
 import time
 from typing import Any
 
@@ -16,8 +15,6 @@ from mldr.errors import MldrError
 from mldr.metrics import evaluate
 from mldr.progress import progress
 
-log = logging.getLogger(__name__)
-
 ZERO_SHOT_MAP = "val/zero_shot_map"
 
 
@@ -32,7 +29,8 @@ class Monitor(pl.Callback):
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.is_global_zero:
             steps = trainer.estimated_stepping_batches - trainer.global_step
-            self._bar = progress(None, "Training", total=steps, unit="step")
+            batches = steps * trainer.accumulate_grad_batches
+            self._bar = progress(None, "Training", total=batches, unit="batch")
         self._start_epoch()
 
     def on_train_batch_end(
@@ -43,9 +41,9 @@ class Monitor(pl.Callback):
         self._images += batch.total
         self._finished = time.perf_counter()
         if self._bar is not None:
-            self._bar.update(1 / trainer.accumulate_grad_batches if trainer.accumulate_grad_batches > 1 else 1)
+            self._bar.update()
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
         if not self._images:
             return
         total = trainer.strategy.reduce(torch.as_tensor(self._loss), reduce_op="mean")
@@ -59,9 +57,7 @@ class Monitor(pl.Callback):
             "train/images_per_second": self._images / (self._finished - self._began),
         }
         for group in trainer.optimizers[0].param_groups:
-            resting = group["name"] == "trunk" and not trainer.lightning_module.tunes_trunk(  # type: ignore[operator]
-                trainer.current_epoch
-            )
+            resting = group["name"] == "trunk" and not pl_module.tunes_trunk(trainer.current_epoch)
             values[f"learning_rate/{group['name']}"] = 0.0 if resting else group["lr"]
         _record(trainer, values)
         if self._bar is not None:
@@ -95,10 +91,9 @@ def _validate(trainer: Any, outputs: dict[str, Tensor]) -> dict[str, float]:
     scores = normalize(outputs["embeddings"].nan_to_num()) @ split.validation.vectors.T
     truth = split.validation.labels[outputs["rows"]]
     names = [str(column) for column in range(truth.shape[1])]
-    return {
-        "val/loss": float(outputs["losses"].mean()),
-        ZERO_SHOT_MAP if split.zero_shot else "val/map": evaluate(scores > 0, scores, truth, names)["map"],
-    }
+    ranking = evaluate(scores > 0, scores, truth, names)["map"]
+    name = ZERO_SHOT_MAP if split.zero_shot else "val/map"
+    return {"val/loss": float(outputs["losses"].mean()), name: ranking}
 
 
 def _record(trainer: pl.Trainer, values: dict[str, float]) -> None:

@@ -62,6 +62,8 @@ class Write(OnFirstRank):
         (self.folder / "metrics.json").unlink(missing_ok=True)
         write_predictions(self.folder / "predictions.csv", results)
         if self.page is not None:
-            write_page(self.page, results, f"{self.folder.resolve().name}: {predict.settings.method}")
+            write_page(
+                self.page, results, f"{self.folder.resolve().name}: {predict.settings.method}"
+            )
         if self.measure.metrics:
             write_metrics(self.folder / "metrics.json", self.measure.metrics)

@@ -1,7 +1,7 @@
 """The LightningDataModule that serves one collection's features, through the cache."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pytorch_lightning as pl
@@ -16,7 +16,7 @@ EVALUATION_BATCH = 4096
 _PRECISIONS = {"16-mixed": "16", "bf16-mixed": "bf16"}
 
 
-@dataclass
+@dataclass(frozen=True)
 class ExtractionOptions:
     """How images become features.
 
@@ -32,7 +32,7 @@ class ExtractionOptions:
     cache_dir: str | None = None
     batch_size: int | None = None
     workers: int | None = None
-    precision: int | str | None = None
+    precision: Literal[32, 16, "32", "16", "bf16"] | None = None
     compile: bool = False
     strict: bool = False
 
@@ -50,10 +50,10 @@ class Described:
 class ImagesDataModule(pl.LightningDataModule):
     """Serves a target collection to `test` and `predict`; the model supplies the trunk."""
 
-    def __init__(self, target: Collection | None, extraction: ExtractionOptions | None = None) -> None:
+    def __init__(self, target: Collection | None, extraction: ExtractionOptions) -> None:
         super().__init__()
         self.target = target
-        self.extraction = extraction or ExtractionOptions()
+        self.extraction = extraction
         self.served: Described
 
     def test_dataloader(self) -> Batches:

@@ -45,7 +45,7 @@ class ZeroShotDataModule(ImagesDataModule):
         held_out: list[str] | str | None = None,
         batch_size: int = 128,
         data_dir: str | None = None,
-        extraction: ExtractionOptions | None = None,
+        extraction: ExtractionOptions = ExtractionOptions(),  # noqa: B008 (it is frozen)
         seed: int = 0,
     ) -> None:
         """Store the settings; nothing is read yet.

@@ -67,6 +67,8 @@ class MulDR(pl.LightningModule):
             self._attach(load_trunk(trunk, image_size, pretrained))
         if self.trunk is not None:
             width = self.trunk.width
+        elif unfreeze_epoch is not None:
+            raise MldrError("model.unfreeze_epoch needs a trunk to fine-tune.")
         elif width is None:
             raise MldrError("Without model.trunk the data must be ready-made features (.npz).")
         self.hparams["width"] = self.width = width
@@ -94,7 +96,7 @@ class MulDR(pl.LightningModule):
         checkpoint = read_checkpoint(path)
         try:
             settings, recipe = checkpoint["hyper_parameters"], checkpoint["mldr"]["trunk"]
-            model = cls(**{**settings, "trunk": None})
+            model = cls(**{**settings, "trunk": None, "unfreeze_epoch": None})
             model.hparams.update(settings)
             if recipe is not None:
                 model._attach(rebuild_trunk(recipe))
@@ -136,8 +138,8 @@ class MulDR(pl.LightningModule):
         # DDP averages over ranks; this makes that the mean over the whole batch.
         share = ranks.world_size() / batch.total
         loss = (self.losses(embeddings, batch) * batch.real).sum() * share
-        if self._resting():  # DDP waits for a gradient for every trainable parameter
-            loss = loss + 0 * sum(weight.sum() for weight in self._resting())
+        if resting := self._resting():  # DDP waits for a gradient for every trainable parameter
+            loss = loss + 0 * sum(weight.sum() for weight in resting)
         return loss
 
     def validation_step(self, batch: Batch) -> dict[str, Tensor]:
@@ -198,20 +200,20 @@ class MulDR(pl.LightningModule):
             weight.requires_grad_(True)
 
     def _tuned(self) -> list[nn.Parameter]:
-        if self.hparams["unfreeze_epoch"] is None:
+        if self.trunk is None or self.hparams["unfreeze_epoch"] is None:
             return []
-        if self.trunk is None or self.hparams["projection"] == "svr":
-            raise MldrError("model.unfreeze_epoch needs a trunk, and a projection other than svr.")
+        if self.hparams["projection"] == "svr":
+            raise MldrError("The svr projection cannot fine-tune. Leave model.unfreeze_epoch out.")
         stages, count = self.trunk.stages(), self.hparams["unfreeze_stages"]
         if not 1 <= count <= len(stages):
-            raise MldrError(f"model.unfreeze_stages must be from 1 to {len(stages)} for this trunk.")
+            raise MldrError(
+                f"model.unfreeze_stages must be from 1 to {len(stages)} for this trunk."
+            )
         return [weight for stage in stages[-count:] for weight in stage]
 
     def _resting(self) -> list[nn.Parameter]:
         """The parameters that a later epoch will train."""
-        if self.trunk is None or self.tunes_trunk(self.current_epoch):
-            return []
-        return [] if self.hparams["unfreeze_epoch"] is None else self._tuned()
+        return [] if self.tunes_trunk(self.current_epoch) else self._tuned()
 
     def _features(self, inputs: Tensor) -> Tensor:
         if inputs.ndim == 2:

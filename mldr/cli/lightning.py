@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Callable
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
-import yaml
-from jsonargparse import ArgumentError
+from jsonargparse import ArgumentError, Namespace
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
 from mldr.callbacks.infer import Inference
@@ -65,7 +65,7 @@ class ExperimentCLI(LightningCLI):
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         add = parser.add_argument
-        add("--format", type=int, default=FORMAT, help=argparse.SUPPRESS)
+        add("--format", type=int, default=FORMAT, help="The version of the config format.")
         add("--seed_everything", type=int, default=0, help="The seed of the whole run.")
         add("--out", type=str | None, help="The run folder; by default a new one in runs/.")
         add("--ckpt_path", type=str | None, help="A checkpoint, a run folder, or `last`.")
@@ -115,10 +115,9 @@ class ExperimentCLI(LightningCLI):
     def instantiate_classes(self) -> None:
         if not 0 <= self.config.seed_everything < 2**32:
             raise MldrError("--seed_everything must be from 0 to 4294967295.")
-        plain = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
-        config = {key: plain[key] for key in _SECTIONS}
+        config = {key: _plain(self.config[key]) for key in _SECTIONS}
         config["data"] = with_absolute_paths(config["data"])
-        trainer = self.parser.instantiate_classes(_only(self.config, "trainer")).trainer
+        trainer = self.parser.instantiate_classes(Namespace(trainer=self.config.trainer)).trainer
         self.experiment = Experiment(
             config,
             trainer=dict(vars(trainer)),
@@ -166,8 +165,16 @@ def _spelt_out(argument: str) -> str:
     return _SHORT_NAMES.get(flag, flag) + equals + value
 
 
-def _only(config: Any, key: str) -> Any:
-    return type(config)(**{key: config[key].clone()})
+def _plain(value: Any) -> Any:
+    """Parsed options in the types that YAML, and a checkpoint read with weights_only, can hold."""
+    if isinstance(value, Namespace | dict):
+        items = value.as_dict() if isinstance(value, Namespace) else value
+        return {key: _plain(item) for key, item in items.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Enum):
+        return value.name
+    return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
 def _path(text: str | None) -> Path | None:

@@ -34,7 +34,9 @@ def truth_tables(results: Results, plain: np.ndarray) -> str:
         "plain": evaluate(best_cut(plain, truth), plain, truth, names),
     }
     notes.insert(0, f"Measured on {int(known.sum()):,} images.")
-    notes.append("plain: the model's own scores, at the threshold or top-k that suits the truth best.")
+    notes.append(
+        "plain: the model's own scores, at the threshold or top-k that suits the truth best."
+    )
     return "\n\n".join([metrics_table(methods), per_label_table(methods), "\n".join(notes)])
 
 

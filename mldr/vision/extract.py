@@ -14,6 +14,7 @@ from mldr import ranks
 from mldr.errors import MldrError, some_of
 from mldr.limits import check_size
 from mldr.progress import progress
+from mldr.report.escape import printable
 from mldr.vision.cache import KEY_BYTES, Store, open_store
 from mldr.vision.decode import UnreadableImage
 from mldr.vision.digests import Digests, status_key
@@ -76,11 +77,12 @@ def extract(
         found.merge(ranks.share(lambda: job.compute(missing, unclaimed)))
 
     skipped = {Path(paths[position]): why for position, why in sorted(found.problems.items())}
-    named = some_of(f"{path} ({why})" for path, why in skipped.items())
+    named = [printable(f"{path} ({why})") for path, why in skipped.items()]
     if not found.digests:
-        raise MldrError(f"No image could be read: {named}. Check the files.")
+        raise MldrError(f"No image could be read: {some_of(named)}. Check the files.")
     if skipped:
-        log.warning("Skipped %s of %s images: %s", f"{len(skipped):,}", f"{len(paths):,}", named)
+        count = f"{len(skipped):,} of {len(paths):,}"
+        log.warning("Skipped %s images:\n  %s", count, "\n  ".join(named))
     kept = sorted(found.digests)
     places = [found.places[found.digests[position]] for position in kept]
     return Extraction(np.array(kept), skipped, stored_arrays(store.folder, places))

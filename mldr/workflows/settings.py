@@ -13,7 +13,13 @@ from mldr.errors import MldrError
 from mldr.files import data_root
 
 # The trainer's other options describe the machine, or may name classes to import.
-_TRAINER_KEYS = ("max_epochs", "max_steps", "precision", "accumulate_grad_batches", "gradient_clip_val")
+_TRAINER_KEYS = (
+    "max_epochs",
+    "max_steps",
+    "precision",
+    "accumulate_grad_batches",
+    "gradient_clip_val",
+)
 _TRAINING_DATA_KEYS = ("unseen", "validation", "held_out", "batch_size")
 _STORED = ("seed_everything", "model", "data", "inference", "trainer")
 

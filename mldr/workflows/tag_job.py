@@ -147,7 +147,9 @@ def _read_inputs(
     if job.save_tagger is not None and Path(job.save_tagger).exists():
         check_output(Path(job.save_tagger), collection.paths)
     examples, truth = (
-        None if table is None else read_judgements(Path(table), collection.ids, names, collection.root)
+        None
+        if table is None
+        else read_judgements(Path(table), collection.ids, names, collection.root)
         for table in (job.examples, job.truth)
     )
     if job.limit is None or job.limit >= len(collection):

@@ -1,0 +1,124 @@
+"""Kill a run with SIGKILL at random moments, and check that the same command then finishes alike.
+
+python -m benchmarks.kill --kills 20
+"""
+
+import argparse
+import multiprocessing
+import os
+import random
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+from mldr.cli import main as mldr
+
+# What appears on disk when each phase begins, and for how many seconds after that to aim.
+PHASES = {
+    "extraction": ("cache/features/*", 0.6),
+    "training": ("run/config.yaml", 1.0),
+    "saving": ("run/checkpoints/.*.partial", 0.0),
+    "testing": ("run/projector", 0.0),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    chance = random.Random(options.seed)
+    # Each run is a process of its own, forked from one that has paid for the imports.
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["mldr.cli.experiment", "timm", "torch._dynamo"])
+
+    with tempfile.TemporaryDirectory() as temporary:
+        root = Path(temporary)
+        _write_vectors(root / "vectors.txt")
+
+        def start(folder: Path) -> multiprocessing.process.BaseProcess:
+            process = processes.Process(target=_run, args=(root, folder))
+            process.start()
+            return process
+
+        def finish(folder: Path) -> tuple[object, ...]:
+            process = start(folder)
+            process.join()
+            if process.exitcode:
+                raise SystemExit((folder / "log").read_text())
+            return _result(folder / "run")
+
+        expected, kills, wrong, attempt = finish(root / "whole"), 0, 0, 0
+        while kills < options.kills:
+            attempt += 1
+            if attempt > 3 * options.kills:
+                raise SystemExit("Too many runs ended before they could be killed.")
+            phase = list(PHASES)[kills % len(PHASES)]
+            folder, (sign, span) = root / str(attempt), PHASES[phase]
+            process = start(folder)
+            _wait(process, folder, PHASES["training"][0] if phase == "saving" else sign)
+            time.sleep(chance.uniform(0, 0.5 if phase == "saving" else span))
+            _wait(process, folder, sign)
+            process.kill()
+            process.join()
+            if process.exitcode != -signal.SIGKILL:
+                continue
+            left = [
+                name
+                for name in ("checkpoints/last.ckpt", "metrics.json")
+                if (folder / "run" / name).exists()
+            ]
+            same = finish(folder) == expected
+            kills, wrong = kills + 1, wrong + (not same)
+            verdict = "same result" if same else "ANOTHER RESULT"
+            print(f"killed in {phase}, leaving {' and '.join(left) or 'no checkpoint'}: {verdict}")
+    print(f"{kills - wrong} of {kills} runs ended with the same weights, predictions and metrics.")
+    raise SystemExit(wrong > 0)
+
+
+def _run(root: Path, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.environ["MLDR_CACHE"] = str(root / "images")
+    torch.set_num_threads(1)
+    settings = {
+        "model.trunk": "test_resnet",
+        "model.pretrained": "false",
+        "model.image_size": "96",
+        "model.unfreeze_epoch": "7",
+        "data.auxiliary": "{source: landscapes, part: auxiliary, images: 101}",
+        "data.target": "{source: landscapes, images: 45}",
+        "data.space": root / "vectors.txt",
+        "data.extraction.cache_dir": folder / "cache",
+        "trainer.accelerator": "cpu",
+        "trainer.max_epochs": "8",
+        "out": folder / "run",
+    }
+    mldr(["run", "--config=demo", *(f"--{key}={value}" for key, value in settings.items())])
+
+
+def _wait(process: multiprocessing.process.BaseProcess, folder: Path, sign: str) -> None:
+    while process.is_alive() and not any(folder.glob(sign)):
+        time.sleep(0.001)
+
+
+def _result(run: Path) -> tuple[object, ...]:
+    weights = torch.load(run / "checkpoints/last.ckpt", weights_only=True)["state_dict"]
+    files = [(run / name).read_text("utf-8") for name in ("predictions.csv", "metrics.json")]
+    return [tensor.numpy().tobytes() for tensor in weights.values()], *files
+
+
+def _write_vectors(path: Path) -> None:
+    chance = random.Random(0)
+    words = "sunrise mountain ocean forest city sunset peaks sea trees buildings"
+    rows = [[word, *(f"{chance.gauss(0, 1):.4f}" for _ in range(16))] for word in words.split()]
+    path.write_text("".join(" ".join(row) + "\n" for row in rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+import csv
+
+import pytest
+from tensorboard.plugins.hparams import metadata
+
+from tests.helpers import NEW, events, metrics, mldr
+
+
+def projector(folder):
+    with (folder / "projector/target/metadata.tsv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+def test_training_curves_have_a_point_an_epoch(trained):
+    found = events(trained)
+    for tag in ("train/loss", "train/images_per_second", "val/loss", "learning_rate/head"):
+        assert [point.step for point in found.Scalars(tag)] == [4, 8, 12]
+        assert all(point.value > 0 for point in found.Scalars(tag))
+
+
+def test_each_methods_metrics_stand_beside_the_settings(trained):
+    found = events(trained)
+    for method, values in metrics(trained).items():
+        for name in values.keys() - {"per_label"}:
+            (point,) = found.Scalars(f"test/{method}/{name}")
+            assert (point.step, point.value) == (12, pytest.approx(values[name]))
+    content = found.PluginTagToContent("hparams")
+    start = metadata.parse_session_start_info_plugin_data(content[metadata.SESSION_START_INFO_TAG])
+    assert start.hparams["model/hidden"].number_value == 16
+    experiment = metadata.parse_experiment_plugin_data(content[metadata.EXPERIMENT_TAG])
+    assert "test/tramp/micro_f1" in [metric.name.tag for metric in experiment.metric_infos]
+
+
+def test_curves_images_and_the_projector(trained):
+    found = events(trained)
+    assert set(found.PluginTagToContent("pr_curves")) == {f"precision-recall/{n}" for n in NEW}
+    positives = found.Tensors("precision-recall/sea")[0].tensor_proto.float_val[0]
+    assert positives == metrics(trained)["tramp"]["per_label"]["sea"]["support"]
+    assert found.Images("test/images")[0].width > 400
+    kinds = [row["kind"] for row in projector(trained)]
+    assert kinds.count("image") == 21
+    before, after = (kinds.count(f"prototype {when} self-training") for when in ("before", "after"))
+    assert before == after >= 5
+    assert len((trained / "projector/target/tensors.tsv").read_text().splitlines()) == len(kinds)
+
+
+def test_a_file_name_with_a_tab_does_not_break_the_projector(tiny, trained, tmp_path):
+    for name, image in (("sea/a\tb\n.png", "00000.png"), ("trees/c.png", "00001.png")):
+        (tmp_path / "classes" / name).parent.mkdir(parents=True)
+        (tmp_path / "classes" / name).write_bytes((tiny.parent / "data/new" / image).read_bytes())
+    mldr(
+        "test",
+        "--ckpt_path",
+        trained,
+        "--data.target",
+        tmp_path / "classes",
+        "--out",
+        tmp_path / "o",
+    )
+    rows = projector(tmp_path / "o")
+    assert [row["labels"] for row in rows if row["kind"] == "image"] == ["sea", "trees"]
+    assert all(len(row) == 4 and None not in row.values() for row in rows)

@@ -1,0 +1,55 @@
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from mldr.cli import COMMANDS
+from mldr.cli.lightning import ExperimentCLI
+from tests.helpers import ROOT, mldr, refusal
+
+
+@pytest.mark.parametrize("command", [[], ["tag"], ["vectors"], ["cache"]], ids=str)
+def test_help_imports_no_heavy_library(command):
+    called = [sys.executable, "-X", "importtime", ROOT / "train.py", *command, "--help"]
+    done = subprocess.run(called, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "mldr.cli" in imported and "usage: mldr" in done.stdout
+    assert not imported & {"torch", "gensim", "sklearn", "transformers", "matplotlib"}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(command, capsys):
+    with pytest.raises(SystemExit) as stop:
+        mldr(command, "--help")
+    assert stop.value.code == 0 and f"mldr {command}" in capsys.readouterr().out
+
+
+def test_an_unknown_command_lists_the_known_ones(capsys):
+    assert "multiview" in refusal(capsys, "tagg")
+
+
+def test_later_configs_and_then_flags_win_and_the_printed_config_is_a_config(tmp_path, capsys):
+    (tmp_path / "mine.yaml").write_text("model: {hidden: 7, dropout: 0.2}\n")
+    args = ["--model.dropout=0.1", "--config", "natural-scene", "-c", str(tmp_path / "mine.yaml")]
+    config = ExperimentCLI("run", args).experiment.config
+    assert (config["model"]["hidden"], config["model"]["dropout"]) == (7, 0.1)
+    assert config["data"]["target"] == "natural-scene"
+
+    with pytest.raises(SystemExit):
+        mldr("run", *args, "--print_config")
+    (tmp_path / "printed.yaml").write_text(printed := capsys.readouterr().out)
+    assert yaml.safe_load(printed)["format"] == 1
+    assert ExperimentCLI("run", ["-c", str(tmp_path / "printed.yaml")]).experiment.config == config
+
+
+def test_the_demo_runs_unless_other_data_is_named():
+    assert ExperimentCLI("run", ["--trainer.max_epochs", "1"]).is_demo
+    own = ExperimentCLI("run", ["--data.auxiliary", "scene"])
+    assert not own.is_demo and own.experiment.config["data"]["space"] == "glove"
+
+
+def test_a_mistake_in_a_config_names_the_file(tmp_path, capsys):
+    (tmp_path / "mine.yaml").write_text("model: {hiden: 7}\n")
+    message = refusal(capsys, "run", "--config", tmp_path / "mine.yaml")
+    assert "mine.yaml" in message and "hiden" in message
