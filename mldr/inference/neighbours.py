@@ -1,6 +1,7 @@
 """Nearest neighbours by inner product: exact in blocks, or approximate through faiss."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -77,7 +78,8 @@ def _approximate(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tenso
 
     cells = max(1, min(len(points) // CELL_SIZE, MAX_CELLS))
     training = _for_faiss(sample(points, 32 * cells))
-    index = faiss.index_factory(training.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+    dim = training.shape[1]
+    index: Any = faiss.index_factory(dim, f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.cp.niter = 6
     index.cp.min_points_per_centroid = 1  # or faiss prints a warning
     index.train(training)
