@@ -37,4 +37,4 @@ def test_the_papers_level_is_reached_on_natural_scene(real_data, tmp_path):
     features += ("--data.target", "features/natural-scene.resnet50.npz")
     mldr("run", "--config", "natural-scene", "--data-dir", real_data, *features, "--out", tmp_path)
     found = metrics(tmp_path)["tramp"]
-    assert found["micro_f1"] > 0.48 and found["ranking_loss"] < 0.29  # one seed, so a little slack
+    assert found["micro_f1"] > 0.48 and found["ranking_loss"] < 0.29  # of one seed, with slack

@@ -16,7 +16,7 @@ from mldr.inference.solvers import bicgstab
 
 LITERAL_K = 30
 # Over half of the non-empty sets hold any one label, so a walk that has learnt nothing is past 0.5.
-LITERAL_CUT = 0.55
+LITERAL_CUT = 0.6
 FAINTEST_LINK = 12.0  # no link is weaker than exp(−12) of its row's strongest
 RECOMMENDED_K = 10
 NEIGHBOURS_SHARE = 0.1  # of an image's links: under plain noise, neighbours know little more

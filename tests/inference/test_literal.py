@@ -72,7 +72,7 @@ def test_dmp_and_tramp_equal_dense_versions(make, self_train_k):
     scores = dense_tramp(embeddings, sets, prototypes, 7)
     result = predict_labels(embeddings, vectors, "tramp", k=7, **settings)
     assert result.scores == pytest.approx(scores, abs=1e-3)
-    assert (result.labels == ((scores > 0.55) | (scores > scores.max(1)[:, None] - 1e-6))).all()
+    assert (result.labels == ((scores > 0.6) | (scores > scores.max(1)[:, None] - 1e-6))).all()
 
 
 def test_only_images_with_no_path_to_a_prototype_get_a_further_link():
