@@ -11,8 +11,8 @@ from mldr.workflows.experiment import evaluate, train
 log = logging.getLogger(__name__)
 
 _DEMO = (
-    "The demo trains and tests for real, but on synthetic landscapes, and its new labels are close\n"
-    "kin of the old ones (ocean, then sea). Its figures say nothing about photographs."
+    "The demo trains and tests for real, but on synthetic landscapes, and its new labels are\n"
+    "close kin of the old ones (ocean, then sea). Its figures say nothing about photographs."
 )
 _NEXT = """
 Next:

@@ -24,6 +24,7 @@ _SHORT_NAMES = {
     "--labels": "--data.labels",
     "--ckpt-path": "--ckpt_path",
 }
+_TRAINING = ("run", "fit", "compare")
 _SECTIONS = ("seed_everything", "model", "data", "inference", "trainer")
 
 
@@ -93,9 +94,8 @@ class ExperimentCLI(LightningCLI):
         self.checkpoint = self._checkpoint(given, out)
         if self.checkpoint is not None:
             layers.insert(0, (str(self.checkpoint), _stored_settings(self.checkpoint)))
-        elif not layers and self.command in ("run", "fit", "compare"):
-            if not any(flag.startswith("--data.auxiliary") for flag in flags):
-                layers.append(("demo", read_config("demo")))
+        elif not layers and self.command in _TRAINING and not _given("--data.auxiliary", flags):
+            layers.append(("demo", read_config("demo")))
         self.name = Path(early.config[-1] if early.config else self.command).stem
         self.is_demo = bool(layers) and layers[-1][0] == "demo"
 
@@ -109,7 +109,7 @@ class ExperimentCLI(LightningCLI):
         if self.checkpoint is not None and self.config.data.target != config.data.target:
             # The run's split into seen and unseen labels was made for the run's own data.
             for key, neutral in (("unseen", None), ("generalised", False)):
-                if not any(flag.startswith(f"--data.{key}") for flag in flags):
+                if not _given(f"--data.{key}", flags):
                     self.config.data[key] = neutral
 
     def instantiate_classes(self) -> None:
@@ -131,7 +131,7 @@ class ExperimentCLI(LightningCLI):
         """The workflow seeds, just before it builds the model."""
 
     def _checkpoint(self, given: str | None, out: str | None) -> Path | None:
-        resuming = self.command in ("run", "fit")
+        resuming = self.command in _TRAINING
         if given is None:
             return None
         if given != "last":
@@ -158,6 +158,10 @@ def _parsed(source: str, parse: Callable[..., Any], *arguments: Any) -> Any:
     except ArgumentError as error:
         cause = " ".join(line.strip() for line in str(error).splitlines()[:3])
         raise MldrError(f"{source}: {cause.rstrip('.')}. --help lists the options.") from error
+
+
+def _given(option: str, flags: list[str]) -> bool:
+    return any(flag.startswith(option) for flag in flags)
 
 
 def _spelt_out(argument: str) -> str:

@@ -94,8 +94,10 @@ def _check_outputs(options: argparse.Namespace) -> None:
     out = None if options.out in (None, "-") else Path(options.out)
     if out is not None and out.suffix.lower() not in _TABLES:
         raise MldrError(f"{out}: --out writes CSV or JSON Lines. End its name in .csv or .jsonl.")
-    if options.report is not None and options.report.suffix.lower() not in (".html", ".htm"):
-        raise MldrError(f"{options.report}: --report writes a page. End its name in .html.")
+    if options.report is not None:
+        from mldr.report.page import check_page_name
+
+        check_page_name(options.report)
     inputs = [options.labels, options.examples, options.truth, options.tagger, options.ckpt_path]
     outputs = [Path(path) for path in (out, options.report, options.save_tagger) if path]
     for path in outputs:
@@ -132,6 +134,7 @@ def _job(options: argparse.Namespace) -> "TagJob":
             options.compile,
             options.strict,
         ),
+        for_page=options.report is not None,
         trainer={
             "accelerator": options.accelerator,
             "devices": int(options.devices) if options.devices.isdecimal() else options.devices,

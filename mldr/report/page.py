@@ -44,6 +44,12 @@ def write_page(path: Path, results: Results, title: str) -> None:
     write_text(path, page)
 
 
+def check_page_name(path: Path) -> None:
+    """Refuse a name that a browser would not open as a page, and that may be a photo's."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise MldrError(f"{path}: --report writes a page. End its name in .html.")
+
+
 def check_page_size(images: int) -> None:
     """Refuse a collection that is too large for a browser."""
     if images > MAX_PAGE_IMAGES:

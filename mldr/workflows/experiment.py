@@ -21,6 +21,7 @@ from mldr.datamodules.zero_shot import ZeroShotDataModule
 from mldr.errors import MldrError
 from mldr.files import check_output
 from mldr.model import MulDR
+from mldr.report.page import check_page_name, check_page_size
 from mldr.workflows.folder import run_folder
 from mldr.workflows.settings import Experiment, check_same_model, check_same_training
 from mldr.workflows.trainer import open_trainer
@@ -43,7 +44,7 @@ def train(experiment: Experiment, then_test: bool) -> Outcome | None:
     data = experiment.datamodule()
     _check_outputs(experiment, folder)
     if then_test:
-        data.read_target(need_truth=True)
+        _read_target(experiment, data, need_truth=True)
         data.warn_of_overlap()
     model = _new_model(experiment, data) if resume is None else MulDR.load_from_checkpoint(resume)
 
@@ -77,7 +78,7 @@ def evaluate(experiment: Experiment, testing: bool) -> Outcome | None:
     folder, config_name = _evaluation_folder(experiment, "test" if testing else "predict")
     _check_outputs(experiment, folder)
     data = experiment.datamodule()
-    data.read_target(need_truth=testing)
+    _read_target(experiment, data, need_truth=testing)
     model = MulDR.load_from_checkpoint(path)
 
     measure, callbacks = _test_callbacks(experiment, folder, step)
@@ -112,6 +113,12 @@ def _new_model(experiment: Experiment, data: ZeroShotDataModule) -> MulDR:
     width = None if features is None else features.shape[1]
     pl.seed_everything(experiment.config["seed_everything"], verbose=False)
     return MulDR(**experiment.config["model"], dim=data.space.dim, width=width)
+
+
+def _read_target(experiment: Experiment, data: ZeroShotDataModule, need_truth: bool) -> None:
+    target = data.read_target(need_truth)
+    if experiment.report is not None:
+        check_page_size(len(target))
 
 
 def _stored(path: Path) -> tuple[dict[str, Any], int]:
@@ -154,6 +161,7 @@ def _check_outputs(experiment: Experiment, folder: Path) -> None:
     for name in RESULTS:
         check_output(folder / name, inputs)
     if experiment.report is not None:
+        check_page_name(experiment.report)
         check_output(experiment.report, inputs)
 
 

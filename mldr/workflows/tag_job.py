@@ -19,6 +19,7 @@ from mldr.datamodules.table import read_judgements
 from mldr.errors import MldrError
 from mldr.files import check_output
 from mldr.limits import check_size
+from mldr.report.page import check_page_size
 from mldr.report.results import Results
 from mldr.tagging.records import Choice
 from mldr.tagging.storage import load_tagger, save_tagger
@@ -54,6 +55,7 @@ class TagJob:
     extraction: ExtractionOptions = field(default_factory=ExtractionOptions)
     trainer: dict[str, Any] = field(default_factory=dict)
     alone: bool = False
+    for_page: bool = False
 
     def inputs(self) -> list[PathLike | None]:
         """The files that no output may replace."""
@@ -86,8 +88,8 @@ def run_job(job: TagJob) -> TagOutcome | None:
     weights = weights_digest(module) if job.tagger or job.save_tagger else None
     if saved is not None and about.get("weights") != weights:
         raise MldrError(
-            f"{job.tagger} was fitted with other weights than {next(iter(source.about().values()))} "
-            "has. Give the model that it was fitted with, or fit the tagger again."
+            f"{job.tagger} was fitted with other weights than this model has. "
+            "Give the model that it was fitted with, or fit the tagger again."
         )
     data, gather = ImagesDataModule(collection, job.extraction), Gather()
     step = Tag(gather, start, choice, examples)
@@ -143,7 +145,10 @@ def _read_inputs(
 ) -> tuple[Collection, np.ndarray | None, np.ndarray | None]:
     """The images, or a sample that includes the examples; and the examples and the truth."""
     collection = read_folder(job.images)
-    check_size(images=min(len(collection), job.limit or len(collection)), labels=len(names))
+    count = min(len(collection), job.limit or len(collection))
+    check_size(images=count, labels=len(names))
+    if job.for_page:
+        check_page_size(count)
     if job.save_tagger is not None and Path(job.save_tagger).exists():
         check_output(Path(job.save_tagger), collection.paths)
     examples, truth = (
