@@ -6,7 +6,8 @@ from mldr.tagging.survey import Survey
 
 USUAL = 2.35  # the logit of a typical sighting, where the cut is right as it stands
 FOLLOW = 1.4  # how far the cut moves for each logit that sightings are stronger than that
-LARGEST_SHIFT = 3.0
+# In logits. The cut rises only a little: where evidence is very clear, so is a lesser sighting.
+LARGEST_RISE, LARGEST_FALL = 0.7, 3.0
 PREVALENCE = 1.5
 
 # How many sightings it takes to move a level half way. False ones grow in number with the images
@@ -31,4 +32,4 @@ def label_offsets(found: Survey) -> Tensor:
     offsets = (shortfall + label_prior * overall) / (sightings + label_prior)
     # A label seen in nearly every image, as in a folder of deserts, gets the benefit of the doubt.
     prevalence = sightings / (images + PRIOR_SIGHTINGS)
-    return offsets.clamp(-LARGEST_SHIFT, LARGEST_SHIFT) + PREVALENCE * prevalence**4
+    return offsets.clamp(-LARGEST_RISE, LARGEST_FALL) + PREVALENCE * prevalence**4

@@ -1,0 +1,108 @@
+"""Labelled collections for the tagging benchmarks, from feature files or from images."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mldr.datamodules.sources import read_source
+from mldr.report.tables import format_table
+from mldr.spaces.prompts import prompt_vectors
+from mldr.tagging.background import WORDS
+from mldr.tagging.records import Choice, Evidence, Tags, Vocabulary
+from mldr.tagging.tagger import Tagger, fit_tagger
+from mldr.vision.extract import extract
+from mldr.vision.language import DEFAULT_MODEL, load_language_trunk
+from mldr.vision.trunks import load_trunk
+
+
+@dataclass(frozen=True)
+class Task:
+    """Images, the labels to ask for, and the truth, which only the scoring and examples read."""
+
+    arrays: dict[str, Tensor]  # the fields of an Evidence
+    vocabulary: Vocabulary
+    truth: Tensor  # bool (images, labels)
+
+    def rows(self, rows: Any) -> "Task":
+        arrays = {key: array[rows] for key, array in self.arrays.items()}
+        return Task(arrays, self.vocabulary, self.truth[rows])
+
+    def labels(self, columns: Sequence[int]) -> "Task":
+        names = [self.vocabulary.names[column] for column in columns]
+        words = replace(self.vocabulary, names=names, vectors=self.vocabulary.vectors[columns])
+        return Task(self.arrays, words, self.truth[:, columns])
+
+    def fit(self, examples: Tensor | None = None, *, alone: bool = False) -> tuple[Tagger, Tags]:
+        choice = Choice(transductive=not alone)
+        return fit_tagger(Evidence(**self.arrays), self.vocabulary, choice, examples)
+
+    def tag(self, examples: Tensor | None = None, *, alone: bool = False) -> Tensor:
+        return self.fit(examples, alone=alone)[1].labels
+
+
+def options(description: str | None) -> argparse.ArgumentParser:
+    """The options that the tagging benchmarks share."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data-dir", type=Path, required=True)
+    parser.add_argument("--sources", nargs="+", default=["natural-scene", "coco"])
+    parser.add_argument(
+        "--from-images",
+        action="store_true",
+        help="read the images, through the cache, even if DATA/features/SOURCE.*.npz exists",
+    )
+    return parser
+
+
+def language_task(source: str, data_dir: Path, from_images: bool = False) -> Task:
+    """A source as SigLIP 2 sees it."""
+    arrays, names = _arrays(source, "siglip2", data_dir, from_images)
+    if "embeddings" not in arrays:
+        arrays["embeddings"] = arrays["features"]
+    vectors = arrays.get("label_vectors")
+    vectors = prompt_vectors(DEFAULT_MODEL, names) if vectors is None else vectors.float()
+    vocabulary = Vocabulary(names, vectors, background=prompt_vectors(DEFAULT_MODEL, WORDS))
+    evidence = {key: arrays[key] for key in ("embeddings", "regions", "areas")}
+    return Task(evidence, vocabulary, arrays["labels"].bool())
+
+
+def trunk_features(
+    source: str, data_dir: Path, from_images: bool = False
+) -> tuple[Tensor, Tensor, list[str]]:
+    """A source's ResNet-50 features, true labels and label names."""
+    arrays, names = _arrays(source, "resnet50", data_dir, from_images)
+    return arrays["features"].float(), arrays["labels"].bool(), names
+
+
+def micro_f1(labels: Tensor, truth: Tensor) -> float:
+    """1 if there was nothing to find and nothing was found."""
+    total = int(labels.sum() + truth.sum())
+    return 2 * int((labels & truth).sum()) / total if total else 1.0
+
+
+def show(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    print(f"{title}\n\n{format_table(header, rows, markdown=True)}\n", flush=True)
+
+
+def _arrays(
+    source: str, model: str, data_dir: Path, from_images: bool
+) -> tuple[dict[str, Tensor], list[str]]:
+    ready = data_dir / "features" / f"{source}.{model}.npz"
+    if ready.is_file() and not from_images:
+        with np.load(ready) as stored:
+            numeric = set(stored) - {"files", "names"}
+            return {key: torch.from_numpy(stored[key]) for key in numeric}, stored["names"].tolist()
+    collection = read_source(source, data_dir)
+    siglip = model == "siglip2"
+    trunk = load_language_trunk(DEFAULT_MODEL) if siglip else load_trunk("resnet50.a1_in1k", 231)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    found = extract(collection.paths, trunk, device=device)
+    arrays = {key: rows[:] for key, rows in found.arrays.items()}
+    return arrays | {
+        "labels": torch.as_tensor(collection.take(found.kept).labels)
+    }, collection.names
