@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from mldr.text import fold, tidy
 logger = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
+# Thousands that cannot be decimals: 4,500.5, 4.500,5, 4 500 and 1,234,567.
+_GROUPED = re.compile(r"(?![^.,]*[.,]\d{3}$)[+-]?\d{1,3}([ ',.])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SUMMARY = re.compile(r"(grand |sub ?)?totals?:?|sum|mean|average|count")
 _NUMBERING = re.compile(r"|#|id|index|no\.?|nr\.?|row|(class|label) ?(id|index)|unnamed: \d+")
@@ -92,13 +95,13 @@ def _split(rows: list[Row], column: int, keys: set[str], path: Path) -> tuple[li
 
     first = next(i for i, row in enumerate(rows) if class_key(row.cells[column]) in keys)
     above = [
-        (len(filled), i)
+        (-len(set(filled)), i)
         for i, row in enumerate(rows[:first])
         if 2 * sum(map(_is_value, filled := others(row))) < len(filled)
     ]
     if not above:
         raise MldrError(f"{path} has no row of attribute names above its classes. Add one.")
-    top = max(above)[1]
+    top = min(above)[1]  # a title has fewer different cells, and a row of units comes later
     header = rows[top].cells
     body, notes = [], []
     last = max(i for i, row in enumerate(rows) if i == first or any(map(_is_value, others(row))))
@@ -109,7 +112,7 @@ def _split(rows: list[Row], column: int, keys: set[str], path: Path) -> tuple[li
         is_class = has_values or (i < last and not has_noes and not others(row))
         if class_key(name) in keys or (name and is_class and not _SUMMARY.fullmatch(fold(name))):
             body.append(row)
-        elif has_values and not name:
+        elif not name and any(_is_value(c) and read_mark(c) != Mark.EMPTY for c in others(row)):
             raise MldrError(f"{path}, line {row.line}: no class is named. Name it, or delete it.")
         elif row.cells != header:
             notes.append(next(cell for cell in (name, *row.cells) if cell))
@@ -187,5 +190,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _number(cell: str) -> float | None:
-    text = tidy(cell).replace("−", "-").removesuffix("%").strip("' ")
+    text = unicodedata.normalize("NFKC", tidy(cell)).replace("−", "-").removesuffix("%").strip("' ")
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None

@@ -37,6 +37,8 @@ def read(path, text=None, encoding="utf-8"):
         CLEAN.replace("1", "✓").replace("0", "x"),
         CLEAN.replace("0", "0.0").replace("1", "1.0"),
         "Animals\nExported:,Monday\n\n" + CLEAN + "Total,2,1,2\nSource: the zoo\n",
+        CLEAN.replace("big\n", "big\n,(0/1),-,(0/1)\n"),
+        "class;stripes;swims;big\nzebra;1;0;4,500.5\nkiller whale;0;1;4 600\nbee;1;0;900\n",
         CLEAN + "class,stripes,swims,big\nZebra,1,0,1\n",
         ",class,stripes,swims,big\n0,zebra,1,0,1\n1,killer whale,0,1,1\n2,bee,1,0,0\n",
         "stripes,swims,class,big,notes\n1,0,zebra,1,shy\n0,1,killer whale,1,\n1,0,bee,0,\n",
