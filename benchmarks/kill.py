@@ -15,10 +15,11 @@ from pathlib import Path
 import torch
 
 from mldr.cli import main as mldr
+from mldr.vision import cache
 
 # What appears on disk when each phase begins, and for how many seconds after that to aim.
 PHASES = {
-    "extraction": ("cache/features/*", 0.6),
+    "extraction": ("cache/features/*", 0.3),
     "training": ("run/config.yaml", 1.0),
     "saving": ("run/checkpoints/.*.partial", 0.0),
     "testing": ("run/projector", 0.0),
@@ -86,12 +87,14 @@ def _run(root: Path, folder: Path) -> None:
     os.dup2(log, 2)
     os.environ["MLDR_CACHE"] = str(root / "images")
     torch.set_num_threads(1)
+    cache.FLUSH_SECONDS = (0.0, 0.0)  # a file a batch, so that this short job is caught writing
     settings = {
         "model.trunk": "test_resnet",
         "model.pretrained": "false",
         "model.image_size": "96",
         "model.unfreeze_epoch": "7",
         "data.auxiliary": "{source: landscapes, part: auxiliary, images: 101}",
+        "data.batch_size": "32",
         "data.target": "{source: landscapes, images: 45}",
         "data.space": root / "vectors.txt",
         "data.extraction.cache_dir": folder / "cache",
@@ -99,7 +102,7 @@ def _run(root: Path, folder: Path) -> None:
         "trainer.max_epochs": "8",
         "out": folder / "run",
     }
-    mldr(["run", "--config=demo", *(f"--{key}={value}" for key, value in settings.items())])
+    mldr(["run", *(f"--{key}={value}" for key, value in settings.items())])
 
 
 def _wait(process: multiprocessing.process.BaseProcess, folder: Path, sign: str) -> None:
@@ -110,7 +113,7 @@ def _wait(process: multiprocessing.process.BaseProcess, folder: Path, sign: str)
 def _result(run: Path) -> tuple[object, ...]:
     weights = torch.load(run / "checkpoints/last.ckpt", weights_only=True)["state_dict"]
     files = [(run / name).read_text("utf-8") for name in ("predictions.csv", "metrics.json")]
-    return [tensor.numpy().tobytes() for tensor in weights.values()], *files
+    return {name: tensor.numpy().tobytes() for name, tensor in weights.items()}, *files
 
 
 def _write_vectors(path: Path) -> None:
