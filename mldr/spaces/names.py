@@ -44,9 +44,13 @@ def as_phrase(name: str) -> str:
 
 def chosen_words(names: Sequence[str], words: Mapping[str, str] | None) -> list[str]:
     """What to look up for each label: the word that it was given, or else its name."""
-    given = {spelling_key(str(name)): word for name, word in (words or {}).items()}
-    chosen = [(words or {}).get(name, given.get(spelling_key(name), name)) for name in names]
+    given = {_letters(str(name)): word for name, word in (words or {}).items()}
+    chosen = [(words or {}).get(name, given.get(_letters(name), name)) for name in names]
     for name, word in zip(names, chosen, strict=True):
         if word is None or not str(word).strip():
             raise MldrError(f"The label {name!r} has no word to look up. Give it one.")
     return [str(word).strip() for word in chosen]
+
+
+def _letters(name: str) -> str:
+    return spelling_key(name).replace(" ", "")

@@ -69,7 +69,7 @@ def test_every_unknown_word_is_in_one_error_and_none_is_skipped(space):
 
 
 def test_a_label_can_be_given_another_word(space):
-    words = {"dessert": "desert", "tall building": "city", "unused": "zzz"}
+    words = {"dessert": "desert", "tallbuilding": "city", "unused": "zzz"}
     found = space.vectors(["dessert", "Tall_Building"], words)
     np.testing.assert_array_equal(found, space.vectors(["desert", "city"]))
     with pytest.raises(MldrError, match="'sea' has no word"):
