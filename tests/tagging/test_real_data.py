@@ -1,4 +1,7 @@
-"""The published figures, as floors. The first run encodes the background words."""
+"""The published figures, as floors.
+
+The first run encodes the background words, into pytest's cache or the one in MLDR_TEST_CACHE.
+"""
 
 import os
 from dataclasses import replace
@@ -58,8 +61,8 @@ def test_judged_images_help_the_others(tasks):
         assert micro_f1(after[~rows], truth) > micro_f1(tags.labels[~rows], truth)
 
 
-def test_muldr_in_feature_space(real_data):
-    task = next(muldr_tasks(real_data, False, "vectors/glove-100d.txt.gz", seeds=1))
-    labels = task.tag()
-    assert micro_f1(labels, task.truth) >= 0.56
-    assert (labels != task.truth).float().mean() <= 0.22
+def test_muldr_in_feature_space_over_five_seeds(real_data):
+    tasks = list(muldr_tasks(real_data, False, "vectors/glove-100d.txt.gz", seeds=5))
+    runs, truth = [task.tag() for task in tasks], tasks[0].truth
+    assert np.mean([micro_f1(labels, truth) for labels in runs]) >= 0.56
+    assert np.mean([(labels != truth).float().mean() for labels in runs]) <= 0.22
