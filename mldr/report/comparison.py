@@ -99,7 +99,7 @@ def write_examples(
         return
 
     def listed(labels: np.ndarray) -> str:
-        return ", ".join(names[label] for label in np.flatnonzero(labels)) or "no label"
+        return ", ".join(names[label] for label in np.flatnonzero(labels).tolist()) or "no label"
 
     chosen = _varied(truth)
     captions = [
