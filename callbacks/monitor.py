@@ -24,7 +24,9 @@ class Monitor(pl.Callback):
     def __init__(self) -> None:
         self._validation = Collector()
         self._bar: Any = None
-        self._start_epoch()
+        self._loss: Tensor | float = 0.0
+        self._images = 0
+        self._began = self._finished = 0.0
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.is_global_zero:
@@ -69,7 +71,13 @@ class Monitor(pl.Callback):
             self._bar.close()
 
     def on_validation_batch_end(
-        self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, *_: Any
+        self,
+        trainer: pl.Trainer,
+        pl_module: pl.LightningModule,
+        outputs: Any,
+        batch: Batch,
+        batch_idx: int,
+        dataloader_idx: int = 0,
     ) -> None:
         self._validation.add(outputs)
 
@@ -79,8 +87,7 @@ class Monitor(pl.Callback):
             _record(trainer, ranks.share(lambda: _validate(trainer, outputs))[0])
 
     def _start_epoch(self) -> None:
-        self._loss: Tensor | float = 0.0
-        self._images = 0
+        self._loss, self._images = 0.0, 0
         self._began = self._finished = time.perf_counter()
 
 

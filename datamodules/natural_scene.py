@@ -6,9 +6,10 @@ from mldr.datamodules.archives import obtain
 from mldr.datamodules.collection import Collection
 from mldr.datamodules.folder import find_file, find_images
 from mldr.datamodules.matching import match_images
+from mldr.datamodules.matlab import read_mat
 from mldr.datamodules.table import read_labelled
 from mldr.download import unpack
-from mldr.errors import MldrError, first_line
+from mldr.errors import MldrError
 
 ARCHIVES: dict[str, str | None] = {"http://www.lamda.nju.edu.cn/files/miml-image-data.rar": None}
 _LABEL_FILES = ("miml_labels_1.csv", "miml_labels_2.csv", "miml data.mat")
@@ -19,18 +20,11 @@ def read_natural_scene(folder: Path) -> Collection:
     labels, images = obtain(folder, lambda: _find(folder), ARCHIVES, _install)
     if labels.suffix.lower() == ".csv":
         return read_labelled(labels, images)
-    from scipy.io import loadmat
-    from scipy.io.matlab import MatReadError
-
-    try:
-        content = loadmat(labels, variable_names=["targets", "class_name"], squeeze_me=True)
-        names = [str(name).strip() for name in content["class_name"]]
-        present = content["targets"].reshape(len(names), -1).T > 0
-    except (OSError, ValueError, KeyError, IndexError, MatReadError) as error:
-        raise MldrError(
-            f"{labels}: its `targets` and `class_name` cannot be read ({first_line(error)}). "
-            "Unpack processed.rar again."
-        ) from error
+    content = read_mat(labels, ["targets", "class_name"])
+    names = [str(name).strip() for name in content["class_name"].ravel()]
+    present = content["targets"].T > 0
+    if present.shape[1:] != (len(names),):
+        raise MldrError(f"{labels}: `targets` needs a row a class. Unpack processed.rar again.")
     ids = find_images(images)
     files = [f"{number}.jpg" for number in range(1, len(present) + 1)]
     rows = match_images(files, ids, images, labels)

@@ -1,5 +1,6 @@
 """Config files: shipped or the user's, versioned, and read as people write them."""
 
+import json
 import re
 from collections.abc import Mapping
 from importlib import resources
@@ -31,19 +32,18 @@ def read_config(name_or_path: str) -> dict[str, Any]:
             f"Those are: {', '.join(shipped())}."
         )
     try:
-        # JSON may be indented with tabs, which YAML forbids.
-        settings = yaml.load(text.expandtabs(2) if text.lstrip()[:1] == "{" else text, _Loader)
+        settings = yaml.load(_as_yaml(text), _Loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise MldrError(
-            f"{name_or_path}{line}: {cause}. Correct the YAML; indent with spaces, not tabs."
+            f"{name_or_path}{line}: {cause}. Correct it there; YAML is indented with spaces."
         ) from error
     if not isinstance(settings, dict):
         raise MldrError(f"{name_or_path} holds no settings. Write them as `key: value` lines.")
     version = settings.pop("format", FORMAT)
-    if str(version) != str(FORMAT):
+    if version not in (FORMAT, str(FORMAT)):
         raise MldrError(
             f"{name_or_path} has format {version}, and this mldr reads {FORMAT}. Upgrade mldr."
         )
@@ -52,8 +52,18 @@ def read_config(name_or_path: str) -> dict[str, Any]:
 
 def write_config(path: Path, settings: Mapping[str, Any]) -> None:
     """Write settings so that `read_config` gives them back."""
+    if holds(path, settings):
+        return
     document = {"format": FORMAT, **settings}
     write_text(path, yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
+
+
+def holds(path: Path, settings: Mapping[str, Any]) -> bool:
+    """Whether `path` is a config with just these settings."""
+    try:
+        return path.is_file() and read_config(str(path)) == settings
+    except MldrError:
+        return False
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,6 +81,18 @@ def shipped() -> list[str]:
     return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
 
 
+def _as_yaml(text: str) -> str:
+    """JSON is YAML, but for its tabs and its escaped emoji. Web pages add no-break spaces."""
+    try:
+        # Some programs write every number with a point, whole or not.
+        document = json.loads(
+            text, parse_float=lambda n: int(n[:-2]) if n.endswith(".0") else float(n)
+        )
+    except ValueError:
+        return text.replace("\xa0", " ")
+    return yaml.dump(document, Dumper=_Dumper)
+
+
 class _Loader(yaml.SafeLoader):
     """Keeps `no`, `1999` and `007` as text where labels stand, and refuses a repeated key."""
 
@@ -85,7 +107,7 @@ class _Loader(yaml.SafeLoader):
                 problem = f"`{key.value}` is given twice"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
-            if key.value in self._TEXT_KEYS and not value.tag.endswith(":null"):
+            if key.value in self._TEXT_KEYS:
                 _as_text(value)
         return super().construct_mapping(node, deep)
 
@@ -97,7 +119,7 @@ def _as_text(node: yaml.Node) -> None:
     elif isinstance(node, yaml.MappingNode):
         children = [child for pair in node.value for child in pair]
     for child in children:
-        if isinstance(child, yaml.ScalarNode):
+        if isinstance(child, yaml.ScalarNode) and not child.tag.endswith(":null"):
             child.tag = "tag:yaml.org,2002:str"
 
 

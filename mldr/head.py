@@ -23,7 +23,7 @@ class Head(nn.Module):
         variance, mean = torch.var_mean(features.float(), dim=0, correction=0)
         spread = variance.mean().sqrt()
         self.centre.copy_(mean)
-        self.spread.copy_(spread if spread > 0 else 1.0)
+        self.spread.copy_(spread if spread > 0 else torch.ones(()))
 
     def forward(self, features: Tensor, noise: Tensor | None = None) -> Tensor:
         """features: (images, width). noise: uniform (images, hidden), which turns dropout on.

@@ -96,7 +96,7 @@ class MulDR(pl.LightningModule):
         checkpoint = read_checkpoint(path)
         try:
             settings, recipe = checkpoint["hyper_parameters"], checkpoint["mldr"]["trunk"]
-            model = cls(**{**settings, "trunk": None, "unfreeze_epoch": None})
+            model = cls(**dict(settings, trunk=None, unfreeze_epoch=None))
             model.hparams.update(settings)
             if recipe is not None:
                 model._attach(rebuild_trunk(recipe))

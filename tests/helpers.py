@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from mldr.cli import main
 from mldr.datamodules.landscapes import read_landscapes
+from tests.vision.helpers import save_language_model
 
 ROOT = Path(__file__).parent.parent
 KIN = {
@@ -70,6 +71,19 @@ def tiny_config(folder, auxiliary=37, target=21):
     }
     (folder / "tiny.yaml").write_text(yaml.safe_dump(settings))
     return folder / "tiny.yaml"
+
+
+def save_tagging_model(folder, kind):
+    """A random CLIP-style model, with a tokenizer that spells letter by letter."""
+    from tokenizers import Tokenizer, models, processors
+    from transformers import PreTrainedTokenizerFast
+
+    save_language_model(folder, kind)
+    tokens = ["<pad>", "<s>", "</s>", "?", *"aeirst"]
+    spelling = Tokenizer(models.BPE({t: i for i, t in enumerate(tokens)}, [], unk_token="?"))
+    spelling.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 2)])
+    PreTrainedTokenizerFast(tokenizer_object=spelling, pad_token="<pad>").save_pretrained(folder)
+    return folder
 
 
 def mldr(*args):

@@ -20,9 +20,9 @@ def test_what_is_written_is_read_back(tmp_path):
     assert read_config(str(tmp_path / "a.yaml")) == settings
 
 
-def test_json_may_be_indented_with_tabs(tmp_path):
-    (tmp_path / "a.json").write_text('{\n\t"model": {\n\t\t"hidden": 3\n\t}\n}')
-    assert read_config(str(tmp_path / "a.json")) == {"model": {"hidden": 3}}
+def test_json_may_have_tabs_escapes_and_points(tmp_path):
+    (tmp_path / "a.json").write_text('{\n\t"k": 3.0,\n\t"labels": ["\\ud83d\\ude00", 7]\n}')
+    assert repr(read_config(str(tmp_path / "a.json"))) == "{'k': 3, 'labels': ['😀', '7']}"
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,13 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from jsonargparse import ArgumentError, Namespace
+from jsonargparse import Namespace
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
 from mldr.callbacks.infer import Inference
 from mldr.checkpoint import find_checkpoint, last_checkpoint, read_checkpoint
-from mldr.config import FORMAT, merged, read_config, shipped
+from mldr.cli.layers import parse_configs, parse_flags
+from mldr.config import FORMAT, read_config, shipped
 from mldr.datamodules.zero_shot import ZeroShotDataModule
 from mldr.errors import MldrError
 from mldr.model import MulDR
@@ -96,15 +97,12 @@ class ExperimentCLI(LightningCLI):
             layers.insert(0, (str(self.checkpoint), _stored_settings(self.checkpoint)))
         elif not layers and self.command in _TRAINING and not _given("--data.auxiliary", flags):
             layers.append(("demo", read_config("demo")))
+        self.files = tuple(early.config)
         self.name = Path(early.config[-1] if early.config else self.command).stem
         self.is_demo = bool(layers) and layers[-1][0] == "demo"
 
-        base: dict[str, Any] = {}
-        config = parser.get_defaults()
-        for name, settings in layers:
-            base = merged(base, settings)
-            config = _parsed(name, parser.parse_object, base)
-        self.config = _parsed("the command line", parser.parse_args, flags, config)
+        config = parse_configs(parser, layers)
+        self.config = parse_flags(parser, flags, config)
         self.config.out = out
         if self.checkpoint is not None and self.config.data.target != config.data.target:
             # The run's split into seen and unseen labels was made for the run's own data.
@@ -125,6 +123,7 @@ class ExperimentCLI(LightningCLI):
             out=_path(self.config.out),
             checkpoint=self.checkpoint,
             report=_path(self.config.report),
+            files=self.files,
         )
 
     def _set_seed(self) -> None:
@@ -150,14 +149,6 @@ def _stored_settings(path: Path) -> dict[str, Any]:
     if data.get("data_dir") and not Path(data["data_dir"]).is_dir():
         data["data_dir"] = None  # another machine: use this one's
     return settings
-
-
-def _parsed(source: str, parse: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return parse(*arguments)
-    except ArgumentError as error:
-        cause = " ".join(line.strip() for line in str(error).splitlines()[:3])
-        raise MldrError(f"{source}: {cause.rstrip('.')}. --help lists the options.") from error
 
 
 def _given(option: str, flags: list[str]) -> bool:

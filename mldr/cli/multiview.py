@@ -2,11 +2,11 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
-from jsonargparse import ArgumentError, ArgumentParser
+from jsonargparse import ActionConfigFile, ArgumentParser
 
-from mldr.config import merged, read_config
+from mldr.cli.layers import parse_configs, parse_flags
+from mldr.config import read_config
 from mldr.errors import MldrError, first_line
 from mldr.workflows.folder import run_folder
 from mldr.workflows.multiview_options import Options
@@ -34,22 +34,15 @@ def _options(command: str, configs: list[str], flags: list[str]) -> Options:
     parser = ArgumentParser(
         prog=f"mldr {command}",
         usage=f"mldr {command} [--config NAME] [--data-dir DIR] [--out RUN] [options]",
-        epilog="--config takes a file, or awa, awa2 or usaa. --out is the run folder; by default "
-        "a new one in runs/.",
+        epilog="--out is the run folder; by default a new one in runs/.",
         exit_on_error=False,
     )
+    # `main` reads the configs itself; this lists the option, and brings --print_config with it.
+    parser.add_argument("--config", action=ActionConfigFile, help="A file, awa, awa2 or usaa.")
     parser.add_class_arguments(Options)
-    settings: dict[str, Any] = {}
-    try:
-        config = parser.get_defaults()
-        for source in configs:
-            settings = merged(settings, read_config(source))
-            config = parser.parse_object(settings)
-        source = "the command line"
-        config = parser.parse_args(flags, config)
-    except ArgumentError as error:
-        cause = " ".join(line.strip() for line in str(error).splitlines()[:3])
-        raise MldrError(f"{source}: {cause.rstrip('.')}. --help lists the options.") from error
+    layers = [(source, read_config(source)) for source in configs]
+    config = parse_flags(parser, flags, parse_configs(parser, layers))
+    config.pop("config")
     try:
         return Options(**vars(parser.instantiate_classes(config)))
     except ValueError as error:

@@ -17,6 +17,7 @@ from mldr.callbacks.measure import Measure
 from mldr.callbacks.monitor import Monitor
 from mldr.callbacks.write import RESULTS, OpenFolder, Write
 from mldr.checkpoint import last_checkpoint, read_checkpoint
+from mldr.config import holds
 from mldr.datamodules.zero_shot import ZeroShotDataModule
 from mldr.errors import MldrError
 from mldr.files import check_output
@@ -42,7 +43,7 @@ def train(experiment: Experiment, then_test: bool) -> Outcome | None:
     folder = run_folder(experiment.out, experiment.name)
     resume, step = _resume_point(experiment, folder)
     data = experiment.datamodule()
-    _check_outputs(experiment, folder)
+    _check_outputs(experiment, folder / "config.yaml")
     if then_test:
         _read_target(experiment, data, need_truth=True)
         data.warn_of_overlap()
@@ -76,7 +77,7 @@ def evaluate(experiment: Experiment, testing: bool) -> Outcome | None:
     stored, step = _stored(path)
     check_same_model(stored, experiment.config, path)
     folder, config_name = _evaluation_folder(experiment, "test" if testing else "predict")
-    _check_outputs(experiment, folder)
+    _check_outputs(experiment, folder / config_name)
     data = experiment.datamodule()
     _read_target(experiment, data, need_truth=testing)
     model = MulDR.load_from_checkpoint(path)
@@ -153,13 +154,15 @@ def _evaluation_folder(experiment: Experiment, command: str) -> tuple[Path, str]
     return next(path for path in fresh if not path.exists()), "config.yaml"
 
 
-def _check_outputs(experiment: Experiment, folder: Path) -> None:
+def _check_outputs(experiment: Experiment, config_file: Path) -> None:
     data = experiment.config["data"]
     sources = [*(data["auxiliary"] or []), data["target"], data["labels"], data["space"]]
     named = [source.get("source") if isinstance(source, dict) else source for source in sources]
     inputs = [experiment.checkpoint, *(name for name in named if isinstance(name, str))]
     for name in RESULTS:
-        check_output(folder / name, inputs)
+        check_output(config_file.with_name(name), inputs)
+    if not holds(config_file, experiment.config):
+        check_output(config_file, experiment.files)
     if experiment.report is not None:
         check_page_name(experiment.report)
         check_output(experiment.report, inputs)

@@ -32,6 +32,7 @@ class Experiment:
         config: all settings, in plain types, as config.yaml holds them.
         trainer: the Trainer's arguments, with any classes that they name instantiated.
         name: what to call a new run folder.
+        files: the config files that the settings came from.
     """
 
     config: dict[str, Any]
@@ -40,6 +41,7 @@ class Experiment:
     out: Path | None = None
     checkpoint: Path | None = None
     report: Path | None = None
+    files: tuple[str, ...] = ()
 
     def datamodule(self) -> ZeroShotDataModule:
         """A new datamodule for these settings."""

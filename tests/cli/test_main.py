@@ -49,7 +49,15 @@ def test_the_demo_runs_unless_other_data_is_named():
     assert not own.is_demo and own.experiment.config["data"]["space"] == "glove"
 
 
-def test_a_mistake_in_a_config_names_the_file(tmp_path, capsys):
-    (tmp_path / "mine.yaml").write_text("model: {hiden: 7}\n")
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("model: {hiden: 7}", "hiden"),
+        ("inference:\n  method:\n", "inference.method has no value"),
+        ("data: {words: {sea: }}", "data.words"),
+    ],
+)
+def test_a_mistake_in_a_config_names_the_file(tmp_path, capsys, text, cause):
+    (tmp_path / "mine.yaml").write_text(text)
     message = refusal(capsys, "run", "--config", tmp_path / "mine.yaml")
-    assert "mine.yaml" in message and "hiden" in message
+    assert "mine.yaml" in message and cause in message

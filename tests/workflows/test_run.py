@@ -181,6 +181,14 @@ def test_a_run_never_overwrites_its_label_table(tiny, tmp_path, capsys):
     assert "is an input" in refusal(capsys, "run", *options)
 
 
+def test_a_run_never_overwrites_its_config(tiny, trained, tmp_path, capsys):
+    config = shutil.copy(tiny, tmp_path / "config.yaml")
+    assert "is an input" in refusal(capsys, "fit", "--config", config, "--out", tmp_path)
+    config.write_text(text := "# mine\n" + (trained / "config.yaml").read_text())
+    mldr("fit", "--config", config, "--out", tmp_path)
+    assert config.read_text() == text
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["32-true", "16-mixed"])
 def test_a_gpu_trains_and_the_cpu_agrees_with_its_test(tiny, tmp_path, precision):

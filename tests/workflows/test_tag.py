@@ -7,28 +7,14 @@ import pytest
 import mldr as package
 from mldr import MldrError
 from mldr.report.summary import best_cut
-from tests.helpers import NEW, mldr, refusal, snapshot, table
-from tests.vision.helpers import save_language_model
+from tests.helpers import NEW, mldr, refusal, save_tagging_model, snapshot, table
 
 LABELS = ",".join(NEW)
 
 
-def save_model(folder, kind):
-    """A random CLIP-style model, with a tokenizer that spells letter by letter."""
-    from tokenizers import Tokenizer, models, processors
-    from transformers import PreTrainedTokenizerFast
-
-    save_language_model(folder, kind)
-    tokens = ["<pad>", "<s>", "</s>", "?", *"aeirst"]
-    spelling = Tokenizer(models.BPE({t: i for i, t in enumerate(tokens)}, [], unk_token="?"))
-    spelling.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 2)])
-    PreTrainedTokenizerFast(tokenizer_object=spelling, pad_token="<pad>").save_pretrained(folder)
-    return folder
-
-
 @pytest.fixture(scope="module")
 def siglip(tmp_path_factory):
-    return save_model(tmp_path_factory.mktemp("siglip"), "siglip")
+    return save_tagging_model(tmp_path_factory.mktemp("siglip"), "siglip")
 
 
 @pytest.fixture
@@ -40,7 +26,7 @@ def photos(tiny, tmp_path):
 def model(request, tmp_path):
     if request.param == "checkpoint":
         return {"ckpt_path": request.getfixturevalue("trained")}
-    return {"model": save_model(tmp_path / "model", request.param)}
+    return {"model": save_tagging_model(tmp_path / "model", request.param)}
 
 
 def flags(options):

@@ -1,0 +1,130 @@
+"""The commands and examples in the docs, run on generated files with tiny models.
+
+A command that needs a public data set or a cluster has its options checked instead.
+"""
+
+import argparse
+import gzip
+import re
+import runpy
+import shlex
+import shutil
+import sys
+
+import pytest
+from PIL import Image
+
+from mldr import download, model
+from mldr.cli.lightning import ExperimentCLI
+from mldr.datamodules.landscapes import read_landscapes
+from mldr.vision.trunks import load_trunk
+from mldr.workflows import tag_job
+from tests.helpers import (
+    ROOT,
+    mldr,
+    save_tagging_model,
+    write_landscapes,
+    write_table,
+    write_vectors,
+)
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_MORE = re.compile(r"\bDATA\b|--config|--trainer\.devices|^mldr (multiview|vectors|compare)")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+def commands(page):
+    for block in blocks(page, "(?:sh|bash)"):
+        for line in block.replace("\\\n", " ").splitlines():
+            line = re.sub(r"^(srun |torchrun .* -m )", "", line)
+            if line.startswith(("mldr ", "python -m benchmarks.")):
+                yield line
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    """A working directory with the files that the docs speak of."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLDR_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr(download, "_transfer", lambda url, _: pytest.fail(f"downloads {url}"))
+    monkeypatch.setattr(model, "load_trunk", lambda *_: load_trunk("test_resnet", 32, False))
+    monkeypatch.setattr(tag_job, "DEFAULT_MODEL", str(save_tagging_model(tmp_path / "m", "siglip")))
+
+    shutil.copy(write_landscapes(tmp_path / "unseen", "target", 8), "truth.csv")
+    shutil.copytree("unseen", "photos")
+    Image.open("photos/00000.png").save("new.jpg")
+    write_table(tmp_path / "corrections.csv", ["00001.png"], ["sea", "trees"], [[1, 0]])
+    seen = read_landscapes("auxiliary", 12)
+    for path, labels in zip(seen.paths, seen.labels, strict=True):
+        (folder := tmp_path / "seen" / seen.names[labels.argmax()]).mkdir(
+            exist_ok=True, parents=True
+        )
+        shutil.copy(path, folder)
+    (tmp_path / "data/vectors").mkdir(parents=True)
+    vectors = write_vectors(tmp_path / "vectors.txt").read_bytes()
+    (tmp_path / "data/vectors/glove-100d.txt.gz").write_bytes(gzip.compress(vectors))
+
+
+class Parsed(Exception):
+    pass
+
+
+def check_options(words):
+    """Go as far as a successful parse of the options."""
+    if words[1] in ("run", "fit", "test", "predict"):
+        ExperimentCLI(words[1], words[2:])
+    elif words[1] in ("compare", "multiview"):
+        with pytest.raises(SystemExit) as stop:
+            mldr(*words[1:], "--print_config")
+        assert stop.value.code == 0
+    else:
+        parse = argparse.ArgumentParser.parse_args
+
+        def parse_and_stop(parser, *args):
+            parse(parser, *args)
+            raise Parsed
+
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(Parsed):
+            patch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
+            if words[0] == "mldr":
+                mldr(*words[1:])
+            else:
+                patch.setattr(sys, "argv", words[2:])
+                runpy.run_module(words[2], run_name="__main__")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_commands_and_examples_work(page, desk):
+    text = page.read_text("utf-8")
+    if "runs/mine" in text and "--out runs/mine\n" not in text:
+        mldr("fit", "--data.auxiliary", "seen", "--model.image_size", 32, "--out", "runs/mine")
+    for line in commands(page):
+        words = shlex.split(line.replace("PHOTOS", "photos"), comments=True)
+        if words[0] == "python" or NEEDS_MORE.search(line):
+            check_options(words)
+        else:
+            mldr(*words[1:])
+    for example in blocks(page, "python"):
+        exec(example, {})
+    for number, config in enumerate(blocks(page, "yaml")):
+        with open(f"{number}.yaml", "w") as file:  # noqa: PTH123
+            file.write(config)
+        ExperimentCLI("run", ["--config", file.name])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
