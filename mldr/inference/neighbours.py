@@ -82,6 +82,7 @@ def _approximate(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tenso
     index: Any = faiss.index_factory(dim, f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.cp.niter = 6
     index.cp.min_points_per_centroid = 1  # or faiss prints a warning
+    index.parallel_mode = 3  # by default, a search of preassigned cells runs in one thread
     index.train(training)
     index.add(_for_faiss(points))
     index.nprobe = min(cells, max(PROBES, CANDIDATES_PER_NEIGHBOUR * k * cells // len(points)))
