@@ -1,9 +1,11 @@
 """Fitting a tagger to the gathered collection, or applying a saved one."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
+import torch
 
 from mldr.callbacks.gather import Gather, OnFirstRank
 from mldr.tagging.records import Choice, Evidence, Tags, Vocabulary
@@ -11,12 +13,16 @@ from mldr.tagging.tagger import Tagger, fit_tagger
 
 
 class Tag(OnFirstRank):
-    """Leaves the `tagger` and its `tags`. examples: int8, a row for each of the target's images."""
+    """Leaves the `tagger` and its `tags`.
+
+    start: a saved tagger, or what encodes the labels for a new one.
+    examples: int8, a row for each of the target's images.
+    """
 
     def __init__(
         self,
         gather: Gather,
-        start: Vocabulary | Tagger,
+        start: Callable[[torch.device], Vocabulary] | Tagger,
         choice: Choice,
         examples: np.ndarray | None = None,
     ) -> None:
@@ -26,7 +32,8 @@ class Tag(OnFirstRank):
 
     def run(self, trainer: pl.Trainer, data: Any) -> None:
         arrays, start = data.served.arrays, self.start
-        vocabulary = start.vocabulary if isinstance(start, Tagger) else start
+        device = trainer.strategy.root_device
+        vocabulary = start.vocabulary if isinstance(start, Tagger) else start(device)
         evidence = Evidence(
             self.gather.outputs["embeddings"],
             arrays.get("regions"),
@@ -38,4 +45,4 @@ class Tag(OnFirstRank):
             self.tagger, self.tags = start, start.predict(evidence)
         else:
             examples = None if self.examples is None else self.examples[data.served.kept]
-            self.tagger, self.tags = fit_tagger(evidence, start, self.choice, examples)
+            self.tagger, self.tags = fit_tagger(evidence, vocabulary, self.choice, examples)

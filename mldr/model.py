@@ -9,7 +9,7 @@ from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from mldr import __version__, ranks
-from mldr.baselines.devise import rank_loss
+from mldr.baselines import devise
 from mldr.baselines.svr import SupportVectorHead
 from mldr.batch import Batch
 from mldr.checkpoint import FORMAT, find_checkpoint, read_checkpoint
@@ -17,6 +17,8 @@ from mldr.errors import MldrError, first_line
 from mldr.head import Head
 from mldr.schedule import OneCycle
 from mldr.vision.trunks import Trunk, load_trunk, rebuild_trunk
+
+LEARNING_RATE = 1e-3
 
 
 class MulDR(pl.LightningModule):
@@ -32,7 +34,7 @@ class MulDR(pl.LightningModule):
         projection: Literal["muldr", "devise", "svr"] = "muldr",
         hidden: int = 1024,
         dropout: float = 0.5,
-        learning_rate: float = 1e-3,
+        learning_rate: float | None = None,
         weight_decay: float = 0.05,
         unfreeze_epoch: int | None = None,
         unfreeze_stages: int = 1,
@@ -49,7 +51,7 @@ class MulDR(pl.LightningModule):
             projection: Mul-DR's head, or the DeViSE or SVR baseline in its place.
             hidden: The number of ReLUs in layer 8.
             dropout: The share of them that is dropped in training.
-            learning_rate: The peak of the head's one-cycle schedule.
+            learning_rate: The peak of the head's one-cycle schedule: 0.001, or 0.03 for devise.
             weight_decay: AdamW's weight decay.
             unfreeze_epoch: Fine-tune the trunk from this epoch on, counting from 0.
             unfreeze_stages: How many of the trunk's last stages to fine-tune.
@@ -57,7 +59,9 @@ class MulDR(pl.LightningModule):
         """
         super().__init__()
         self.save_hyperparameters(logger=False)
-        if hidden < 0 or not 0 <= dropout < 1 or min(learning_rate, trunk_learning_rate) <= 0:
+        usual = devise.LEARNING_RATE if projection == "devise" else LEARNING_RATE
+        self.peak_rate = usual if learning_rate is None else learning_rate
+        if hidden < 0 or not 0 <= dropout < 1 or min(self.peak_rate, trunk_learning_rate) <= 0:
             raise MldrError(
                 "model.hidden must be 0 or more, model.dropout at least 0 and below 1, "
                 "and the learning rates above 0."
@@ -158,15 +162,13 @@ class MulDR(pl.LightningModule):
         assert batch.labels is not None and batch.label_vectors is not None
         with torch.autocast(self.device.type, enabled=False):
             if self.hparams["projection"] == "devise":
-                return rank_loss(embeddings.float(), batch.labels, batch.label_vectors)
+                return devise.rank_loss(embeddings.float(), batch.labels, batch.label_vectors)
             targets = batch.labels.float() @ batch.label_vectors  # Eq. 1
             return (embeddings.float() - targets).square().sum(dim=1)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         head = list(self.head.parameters()) or [self.idle]
-        groups: list[dict[str, Any]] = [
-            {"name": "head", "params": head, "lr": self.hparams["learning_rate"]}
-        ]
+        groups: list[dict[str, Any]] = [{"name": "head", "params": head, "lr": self.peak_rate}]
         if tuned := self._tuned():
             rate = self.hparams["trunk_learning_rate"]
             groups.append({"name": "trunk", "params": tuned, "lr": rate})

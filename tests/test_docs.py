@@ -11,6 +11,7 @@ import shlex
 import shutil
 import sys
 
+import jsonargparse
 import pytest
 from PIL import Image
 
@@ -74,26 +75,22 @@ class Parsed(Exception):
 
 def check_options(words):
     """Go as far as a successful parse of the options."""
-    if words[1] in ("run", "fit", "test", "predict"):
-        ExperimentCLI(words[1], words[2:])
-    elif words[1] in ("compare", "multiview"):
-        with pytest.raises(SystemExit) as stop:
-            mldr(*words[1:], "--print_config")
-        assert stop.value.code == 0
-    else:
-        parse = argparse.ArgumentParser.parse_args
 
-        def parse_and_stop(parser, *args):
-            parse(parser, *args)
+    def then_stop(parse):
+        def parse_args(*args):
+            parse(*args)
             raise Parsed
 
-        with pytest.MonkeyPatch.context() as patch, pytest.raises(Parsed):
-            patch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
-            if words[0] == "mldr":
-                mldr(*words[1:])
-            else:
-                patch.setattr(sys, "argv", words[2:])
-                runpy.run_module(words[2], run_name="__main__")
+        return parse_args
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Parsed):
+        for parser in (argparse.ArgumentParser, jsonargparse.ArgumentParser):
+            patch.setattr(parser, "parse_args", then_stop(parser.parse_args))
+        if words[0] == "mldr":
+            mldr(*words[1:])
+        else:
+            patch.setattr(sys, "argv", words[2:])
+            runpy.run_module(words[2], run_name="__main__")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

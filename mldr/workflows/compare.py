@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from mldr import ranks
-from mldr.baselines import devise
 from mldr.callbacks.infer import Inference
 from mldr.callbacks.measure import trivial_metrics
 from mldr.config import merged, write_config
@@ -74,9 +73,8 @@ def compare(
 def _variant(experiment: Experiment, projection: str, seed: int) -> Experiment:
     model: dict[str, Any] = {"projection": projection}
     if projection != "muldr":
-        model["unfreeze_epoch"] = None  # the baselines are defined on fixed features
-    if projection == "devise":
-        model["learning_rate"] = devise.LEARNING_RATE
+        # The baselines are defined on fixed features, and have settings of their own.
+        model |= {"unfreeze_epoch": None, "learning_rate": None}
     changes = {"seed_everything": seed, "model": model}
     return replace(experiment, config=merged(experiment.config, changes))
 
@@ -91,6 +89,7 @@ class _Study:
     def measure(self, projection: str, data: ZeroShotDataModule, embeddings: Tensor | None) -> None:
         assert embeddings is not None
         settings, target = self.settings, data.served.collection
+        assert target.labels is not None
         for name, (method, self_train) in METHODS.items():
             prediction = predict_labels(
                 embeddings,

@@ -1,11 +1,12 @@
 """The two kinds of model that `tag` runs on: a CLIP-style model, or a Mul-DR checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import pytorch_lightning as pl
+import torch
 
 from mldr.anchors import check_anchors, label_vectors
 from mldr.checkpoint import find_checkpoint, read_checkpoint
@@ -39,12 +40,17 @@ class LanguageModel:
         local = Path(self.name).expanduser().is_dir()
         return Encoder(load_language_trunk(self.name) if local else _published_trunk(self.name))
 
-    def vocabulary(self, labels: Sequence[Label]) -> Vocabulary:
-        """The text side."""
-        phrases, owners = _phrases(labels)
-        vectors = prompt_vectors(self.name, [*phrases, *background.WORDS], self.cache_dir)
-        names = [label.name for label in labels]
-        return Vocabulary(names, vectors[: len(phrases)], owners, vectors[len(phrases) :])
+    def vocabulary(self, labels: Sequence[Label]) -> Callable[[torch.device], Vocabulary]:
+        """The text side. It is slow the first time, so it is left for rank 0 and its device."""
+        names, (phrases, owners) = [label.name for label in labels], _phrases(labels)
+
+        def encode(device: torch.device) -> Vocabulary:
+            vectors = prompt_vectors(
+                self.name, [*phrases, *background.WORDS], self.cache_dir, device
+            )
+            return Vocabulary(names, vectors[: len(phrases)], owners, vectors[len(phrases) :])
+
+        return encode
 
 
 @dataclass
@@ -63,8 +69,8 @@ class TrainedModel:
         """The image side."""
         return MulDR.load_from_checkpoint(self.checkpoint)
 
-    def vocabulary(self, labels: Sequence[Label]) -> Vocabulary:
-        """The text side."""
+    def vocabulary(self, labels: Sequence[Label]) -> Callable[[torch.device], Vocabulary]:
+        """The text side. Words are looked up at once, so that unknown ones stop no long job."""
         stored = read_checkpoint(find_checkpoint(self.checkpoint))["mldr"]
         data = stored.get("settings", {}).get("data", {})
         if not (name := self.space or data.get("space")):
@@ -74,7 +80,7 @@ class TrainedModel:
         check_anchors(space, stored["anchors"])
         phrases, owners = _phrases(labels)
         vectors = label_vectors(space, phrases, data.get("words") or {})
-        return Vocabulary([label.name for label in labels], vectors, owners)
+        return lambda _: Vocabulary([label.name for label in labels], vectors, owners)
 
 
 def _phrases(labels: Sequence[Label]) -> tuple[list[str], list[int]]:

@@ -4,7 +4,6 @@ import statistics
 import pytest
 from PIL import Image
 
-from mldr.baselines.devise import LEARNING_RATE
 from tests.helpers import metrics, mldr, refusal, tiny_config
 
 METRICS = ("hamming_loss", "micro_f1", "ranking_loss", "average_precision", "map")
@@ -48,7 +47,7 @@ def test_every_pair_has_a_row_and_a_setting(study):
         ("SVR", ["--model.projection=svr", "--inference.self_train=false"], ""),
         (
             "DeViSE",
-            ["--model.projection=devise", f"--model.learning_rate={LEARNING_RATE}"],
+            ["--model.projection=devise"],
             ", self-trained",
         ),
     ],
