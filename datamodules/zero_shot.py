@@ -84,7 +84,7 @@ class ZeroShotDataModule(ImagesDataModule):
     @cached_property
     def space(self) -> Space:
         """The space that label names are looked up in."""
-        return open_space(self.space_name, self.data_dir)
+        return open_space(self.space_name, self.data_dir, self.extraction.cache_dir)
 
     @cached_property
     def auxiliary(self) -> Collection:

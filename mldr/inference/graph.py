@@ -6,18 +6,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from mldr.inference.neighbours import nearest
-
 SMOOTHING_ERROR = 1e-5  # relative to the range of the scores
-
-
-def knn_graph(points: Tensor, k: int) -> Tensor:
-    """The symmetrised, row-normalised graph of each point's k nearest others.
-
-    points: (points, dim), of unit length. A mutual link counts twice; a lone point has no link.
-    """
-    similarities, indices = nearest(points, points, k, exclude_self=True)
-    return normalise_rows(symmetrise(from_neighbours(indices, torch.ones_like(similarities))))
 
 
 def from_neighbours(indices: Tensor, weights: Tensor, columns: int | None = None) -> Tensor:

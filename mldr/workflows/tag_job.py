@@ -174,7 +174,7 @@ def _read_inputs(
 def _model(job: TagJob, about: Mapping[str, Any]) -> LanguageModel | TrainedModel:
     checkpoint = job.checkpoint or (None if job.model else about.get("checkpoint"))
     if checkpoint is not None:
-        return TrainedModel(checkpoint, job.space, job.data_dir)
+        return TrainedModel(checkpoint, job.space, job.data_dir, job.extraction.cache_dir)
     return LanguageModel(job.model or about.get("model") or DEFAULT_MODEL, job.extraction.cache_dir)
 
 

@@ -60,6 +60,7 @@ class TrainedModel:
     checkpoint: Path | str
     space: str | None
     data_dir: Path | str | None
+    cache_dir: str | None
 
     def about(self) -> dict[str, str]:
         """How a saved tagger finds this model again."""
@@ -76,7 +77,7 @@ class TrainedModel:
         if not (name := self.space or data.get("space")):
             raise MldrError(f"{self.checkpoint} does not name its space. Give it with --space.")
         trained_with = data.get("data_dir") if Path(data.get("data_dir") or "").is_dir() else None
-        space = open_space(name, data_root(self.data_dir or trained_with))
+        space = open_space(name, data_root(self.data_dir or trained_with), self.cache_dir)
         check_anchors(space, stored["anchors"])
         phrases, owners = _phrases(labels)
         vectors = label_vectors(space, phrases, data.get("words") or {})

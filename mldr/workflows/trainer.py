@@ -55,7 +55,7 @@ def open_trainer(
             raise MldrError(f"The trainer's options do not fit: {first_line(error)}") from error
         if trainer.precision not in _PRECISIONS:
             raise MldrError(f"Choose trainer.precision from {', '.join(_PRECISIONS)}.")
-        with _stopping_at_once(trainer):
+        with _stopping_at_once(trainer), _interruptible():
             yield trainer
 
 
@@ -90,6 +90,19 @@ def _quiet() -> Iterator[None]:
         finally:
             for logger, level in zip(loggers, levels, strict=True):
                 logger.setLevel(level)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Let Ctrl-C stay a KeyboardInterrupt. Lightning exits with 1, and ignores the next one."""
+    before = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as stop:
+        if not isinstance(stop.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, before)
+        raise KeyboardInterrupt from None
 
 
 @contextmanager

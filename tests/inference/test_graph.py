@@ -2,12 +2,25 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from mldr.inference.graph import from_neighbours, knn_graph, rescale, smooth, sparse_device
+from mldr.inference.graph import (
+    from_neighbours,
+    normalise_rows,
+    rescale,
+    smooth,
+    sparse_device,
+    symmetrise,
+)
+from mldr.inference.neighbours import nearest
 from mldr.inference.solvers import bicgstab, conjugate_gradients
 
 
 def randn(*shape):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+
+
+def knn_graph(points, k):
+    similarities, indices = nearest(points, points, k, exclude_self=True)
+    return normalise_rows(symmetrise(from_neighbours(indices, torch.ones_like(similarities))))
 
 
 def test_the_knn_graph_and_smoothing_equal_dense_versions():

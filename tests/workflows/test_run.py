@@ -1,4 +1,5 @@
 import shutil
+import signal
 
 import numpy as np
 import pytest
@@ -136,6 +137,24 @@ def test_mixed_precision_stays_near_full_precision(tiny, trained, tmp_path):
     mixed, full = (weights(run)["head.regressors.weight"] for run in (tmp_path, trained))
     assert not mixed.equal(full)
     torch.testing.assert_close(mixed, full, atol=5e-3, rtol=0)
+
+
+def test_validation_can_be_left_out(tiny, tmp_path):
+    mldr("fit", "--config", tiny, "--data.validation", 0, "--out", tmp_path)
+    curves = events(tmp_path).Tags()["scalars"]
+    assert "train/loss" in curves and "val/loss" not in curves
+
+
+def test_ctrl_c_is_reported_and_can_be_pressed_again(tiny, tmp_path, monkeypatch, capsys):
+    def interrupted(model, batch):
+        raise KeyboardInterrupt
+
+    before = signal.getsignal(signal.SIGINT)
+    monkeypatch.setattr("mldr.model.MulDR.training_step", interrupted)
+    with pytest.raises(SystemExit) as stop:
+        mldr("run", "--config", tiny, "--out", tmp_path)
+    assert stop.value.code == 130 and "carries on" in capsys.readouterr().err
+    assert signal.getsignal(signal.SIGINT) == before
 
 
 def test_shared_labels_get_a_warning(tiny, tmp_path, capsys):
