@@ -100,7 +100,8 @@ class MulDR(pl.LightningModule):
         checkpoint = read_checkpoint(path)
         try:
             settings, recipe = checkpoint["hyper_parameters"], checkpoint["mldr"]["trunk"]
-            model = cls(**dict(settings, trunk=None, unfreeze_epoch=None))
+            head_only: dict[str, Any] = {**settings, "trunk": None, "unfreeze_epoch": None}
+            model = cls(**head_only)
             model.hparams.update(settings)
             if recipe is not None:
                 model._attach(rebuild_trunk(recipe))
