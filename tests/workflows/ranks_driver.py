@@ -1,6 +1,6 @@
 """Runs a JSON list of `mldr` commands in one process of a group, to pay for the imports once.
 
-The group's time-out is short, and TraMP is made to outlast it once.
+Once, the group's time-out is shortened on every rank, and TraMP is made to outlast it.
 """
 
 import json
@@ -18,14 +18,21 @@ from mldr.vision.trunks import Trunk
 
 TIME_OUT = 10
 commands, notes = json.loads(sys.argv[1]), Path(sys.argv[2])
-tramp, describe = infer.tramp, Trunk.describe
+tramp, predict, describe = infer.tramp, infer.Predict.on_test_epoch_end, Trunk.describe
 
 
 def slow_tramp(*args, **options):
-    infer.tramp = tramp
-    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=TIME_OUT))
     time.sleep(TIME_OUT + 2)
     return tramp(*args, **options)
+
+
+def under_a_short_time_out(callback, *args):
+    infer.Predict.on_test_epoch_end, infer.tramp = predict, slow_tramp
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=TIME_OUT))
+    predict(callback, *args)
+    dist.barrier()  # a rank that had not waited elsewhere would time out here
+    dist.distributed_c10d._set_pg_timeout(timedelta(minutes=10))
+    infer.tramp = tramp
 
 
 def counted(trunk, pixels):
@@ -34,6 +41,6 @@ def counted(trunk, pixels):
     return describe(trunk, pixels)
 
 
-infer.tramp, Trunk.describe = slow_tramp, counted
+infer.Predict.on_test_epoch_end, Trunk.describe = under_a_short_time_out, counted
 for command in commands:
     main(command)
