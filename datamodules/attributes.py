@@ -8,11 +8,9 @@ import pytorch_lightning as pl
 import torch
 
 from mldr.datamodules.attribute_task import Part, Task
-from mldr.datamodules.batches import Batches
+from mldr.datamodules.batches import EVALUATION_BATCH, Batches
 from mldr.errors import MldrError
 from mldr.multiview.settings import ImageSettings
-
-_BATCH = 4096
 
 
 class AttributeDataModule(pl.LightningDataModule):
@@ -38,7 +36,9 @@ class AttributeDataModule(pl.LightningDataModule):
 
     def test_dataloader(self) -> Batches:
         features = features_of(self.task.target)
-        return Batches(torch.arange(len(features)), lambda rows, _: features[rows], _BATCH)
+        return Batches(
+            torch.arange(len(features)), lambda rows, _: features[rows], EVALUATION_BATCH
+        )
 
     def predict_dataloader(self) -> Batches:
         return self.test_dataloader()

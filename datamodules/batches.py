@@ -1,7 +1,6 @@
 """Batches that are cut from whole tensors, and that mean the same on any number of ranks."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,9 @@ from torch import Tensor
 
 from mldr import ranks
 from mldr.batch import Batch
+from mldr.vision.threads import prefetch
+
+EVALUATION_BATCH = 4096
 
 
 @dataclass
@@ -42,15 +44,7 @@ class Batches:
         return -(-len(self.rows) // self.size)
 
     def __iter__(self) -> Iterator[Batch]:
-        batches = self._cut()
-        if not self.read_ahead:
-            yield from batches
-            return
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(next, batches, None)
-            while (batch := coming.result()) is not None:
-                coming = reader.submit(next, batches, None)
-                yield batch
+        return prefetch(self._cut()) if self.read_ahead else self._cut()
 
     def _cut(self) -> Iterator[Batch]:
         epoch = 0 if self.epoch is None else self.epoch()

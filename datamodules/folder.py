@@ -11,11 +11,11 @@ from mldr.datamodules.collection import Collection
 from mldr.errors import MldrError, some_of
 from mldr.limits import check_size
 from mldr.progress import progress
+from mldr.report.thumbnails import MARKER as THUMBNAIL_MARKER
 from mldr.vision.formats import IMAGE_SUFFIXES, RAW_AND_VIDEO_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
-THUMBNAIL_MARKER = ".mldr-thumbnails"
 
 _SYSTEM_FOLDERS = re.compile(
     r"@eaDir|@Recycle|@Recently-Snapshot|#recycle|#snapshot|\$RECYCLE\.BIN|__MACOSX"

@@ -7,12 +7,11 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
-from mldr.datamodules.batches import Batches
+from mldr.datamodules.batches import EVALUATION_BATCH, Batches
 from mldr.datamodules.collection import Collection
 from mldr.errors import MldrError
 from mldr.vision.extract import extract
 
-EVALUATION_BATCH = 4096
 _PRECISIONS = {"16-mixed": "16", "bf16-mixed": "bf16"}
 
 

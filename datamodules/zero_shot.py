@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from mldr.anchors import check_anchors, label_vectors, make_anchors
-from mldr.datamodules.batches import Batches
+from mldr.datamodules.batches import EVALUATION_BATCH, Batches
 from mldr.datamodules.collection import Collection
-from mldr.datamodules.images import EVALUATION_BATCH, ExtractionOptions, ImagesDataModule
+from mldr.datamodules.images import ExtractionOptions, ImagesDataModule
 from mldr.datamodules.sources import read_source
 from mldr.datamodules.splits import label_names, merge, seen_part, select_labels, unseen_part
 from mldr.datamodules.validation import TrainingSplit, split_for_training

@@ -16,7 +16,7 @@ from mldr.config import FORMAT, read_config, shipped
 from mldr.datamodules.zero_shot import ZeroShotDataModule
 from mldr.errors import MldrError
 from mldr.model import MulDR
-from mldr.workflows.settings import Experiment, storable, with_absolute_paths
+from mldr.workflows.settings import SECTIONS, Experiment, stored_settings, with_absolute_paths
 from mldr.workflows.trainer import DEFAULTS
 
 _SHORT_NAMES = {
@@ -26,7 +26,6 @@ _SHORT_NAMES = {
     "--ckpt-path": "--ckpt_path",
 }
 _TRAINING = ("run", "fit", "compare")
-_SECTIONS = ("seed_everything", "model", "data", "inference", "trainer")
 
 
 class ExperimentCLI(LightningCLI):
@@ -94,7 +93,8 @@ class ExperimentCLI(LightningCLI):
             out, given = out or settings.get("out"), given or settings.get("ckpt_path")
         self.checkpoint = self._checkpoint(given, out)
         if self.checkpoint is not None:
-            layers.insert(0, (str(self.checkpoint), _stored_settings(self.checkpoint)))
+            stored = stored_settings(read_checkpoint(self.checkpoint))
+            layers.insert(0, (str(self.checkpoint), stored))
         elif not layers and self.command in _TRAINING and not _given("--data.auxiliary", flags):
             layers.append(("demo", read_config("demo")))
         self.files = tuple(early.config)
@@ -113,7 +113,7 @@ class ExperimentCLI(LightningCLI):
     def instantiate_classes(self) -> None:
         if not 0 <= self.config.seed_everything < 2**32:
             raise MldrError("--seed_everything must be from 0 to 4294967295.")
-        config = {key: _plain(self.config[key]) for key in _SECTIONS}
+        config = {key: _plain(self.config[key]) for key in SECTIONS}
         config["data"] = with_absolute_paths(config["data"])
         trainer = self.parser.instantiate_classes(Namespace(trainer=self.config.trainer)).trainer
         self.experiment = Experiment(
@@ -141,14 +141,6 @@ class ExperimentCLI(LightningCLI):
         path = last_checkpoint(Path(out).expanduser())
         # A job that is started again and again has no checkpoint the first time.
         return None if resuming and not path.exists() else path
-
-
-def _stored_settings(path: Path) -> dict[str, Any]:
-    settings = storable(read_checkpoint(path)["mldr"].get("settings", {}))
-    data = settings["data"]
-    if data.get("data_dir") and not Path(data["data_dir"]).is_dir():
-        data["data_dir"] = None  # another machine: use this one's
-    return settings
 
 
 def _given(option: str, flags: list[str]) -> bool:

@@ -21,7 +21,7 @@ _TRAINER_KEYS = (
     "gradient_clip_val",
 )
 _TRAINING_DATA_KEYS = ("unseen", "validation", "held_out", "batch_size")
-_STORED = ("seed_everything", "model", "data", "inference", "trainer")
+SECTIONS = ("seed_everything", "model", "data", "inference", "trainer")
 
 
 @dataclass
@@ -60,12 +60,21 @@ class Experiment:
 
 def storable(config: Mapping[str, Any]) -> dict[str, Any]:
     """Keep what decides the result, and drop what belongs to a machine or could run code."""
-    kept = {key: config[key] for key in _STORED if key in config}
+    kept = {key: config[key] for key in SECTIONS if key in config}
     trainer, data = kept.get("trainer", {}), kept.get("data", {})
     kept["trainer"] = {key: trainer[key] for key in _TRAINER_KEYS if key in trainer}
     extraction = {"precision": (data.get("extraction") or {}).get("precision")}
     kept["data"] = {**data, "extraction": extraction}
     return kept
+
+
+def stored_settings(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """A checkpoint's settings, as they apply on this machine."""
+    settings = storable(checkpoint["mldr"].get("settings", {}))
+    data = settings["data"]
+    if data.get("data_dir") and not Path(data["data_dir"]).is_dir():
+        data["data_dir"] = None  # another machine's: use this one's
+    return settings
 
 
 def with_absolute_paths(data: Mapping[str, Any]) -> dict[str, Any]:

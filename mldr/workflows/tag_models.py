@@ -13,7 +13,6 @@ from mldr.checkpoint import find_checkpoint, read_checkpoint
 from mldr.datamodules.label_list import Label
 from mldr.encoder import Encoder
 from mldr.errors import MldrError
-from mldr.files import data_root
 from mldr.model import MulDR
 from mldr.spaces import open_space
 from mldr.spaces.prompts import prompt_vectors
@@ -21,6 +20,7 @@ from mldr.tagging import background
 from mldr.tagging.records import Vocabulary
 from mldr.vision.language import load_language_trunk
 from mldr.vision.trunks import Trunk
+from mldr.workflows.settings import stored_settings
 
 
 @dataclass
@@ -72,13 +72,12 @@ class TrainedModel:
 
     def vocabulary(self, labels: Sequence[Label]) -> Callable[[torch.device], Vocabulary]:
         """The text side. Words are looked up at once, so that unknown ones stop no long job."""
-        stored = read_checkpoint(find_checkpoint(self.checkpoint))["mldr"]
-        data = stored.get("settings", {}).get("data", {})
+        checkpoint = read_checkpoint(find_checkpoint(self.checkpoint))
+        data = stored_settings(checkpoint)["data"]
         if not (name := self.space or data.get("space")):
             raise MldrError(f"{self.checkpoint} does not name its space. Give it with --space.")
-        trained_with = data.get("data_dir") if Path(data.get("data_dir") or "").is_dir() else None
-        space = open_space(name, data_root(self.data_dir or trained_with), self.cache_dir)
-        check_anchors(space, stored["anchors"])
+        space = open_space(name, self.data_dir or data.get("data_dir"), self.cache_dir)
+        check_anchors(space, checkpoint["mldr"]["anchors"])
         phrases, owners = _phrases(labels)
         vectors = label_vectors(space, phrases, data.get("words") or {})
         return lambda _: Vocabulary([label.name for label in labels], vectors, owners)
