@@ -133,7 +133,7 @@ def bf16(options: argparse.Namespace, scratch: Path) -> Table:
     """micro-F1 in bf16 beside float32; on a CPU without bf16 it is emulated"""
     yield "set", "images", "labels", "float32", "bf16", "change", "same decisions", "least cosine"
     for name, sample in _samples(options):
-        tag = partial(mldr.tag, sample.paths, sample.names)
+        tag = partial(mldr.tag, sample.paths, sample.names, cache_dir=scratch)
         exact = tag(extraction=ExtractionOptions(precision=32))
         with nullcontext() if cpu.has_bf16() else _EmulatedBf16():
             halved = tag(extraction=ExtractionOptions(precision="bf16"))

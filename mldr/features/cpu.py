@@ -1,10 +1,14 @@
 """What this CPU computes fastest, and transformers that are set to use it."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+_STREAM = re.compile(r"embeddings\.|pre_layrnorm|layer_norm\d|post_layernorm|exact_bias")
 
 
 def has_bf16() -> bool:
@@ -13,29 +17,54 @@ def has_bf16() -> bool:
     return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
 
 
-def tune_transformer(tower: Any) -> None:
-    """Change a frozen tower of transformers, on the CPU, to the kernels that are fastest there."""
+def tune_transformer(tower: Any, dtype: torch.dtype = torch.float32) -> None:
+    """Change a frozen tower of transformers, on the CPU, to its fastest kernels for `dtype`."""
     found = torch.cpu.get_capabilities()
     is_amd = str(found.get("cpu_name")).startswith("AMD")
-    if tower.dtype == torch.bfloat16:
+    if dtype == torch.bfloat16:
         if not found.get("amx_bf16"):  # the fused kernel has fast bf16 only through AMX
             tower.set_attn_implementation("eager")
-        _sum_in_float32(tower)
-    elif tower.dtype == torch.float32 and is_amd and found.get("avx512_f"):
-        blocks = [module for name, module in tower.named_modules() if ".layers." in name]
-        for block in blocks if torch.backends.mkldnn.is_available() else ():
-            for name, layer in block.named_children():
-                if type(layer) is nn.Linear and layer.bias is not None:
-                    setattr(block, name, _OneDnnLinear(layer))
+        _multiply_in_bf16(tower)
+        return
+    tower.to(dtype)
+    is_wide = found.get("avx512_f") and torch.backends.mkldnn.is_available()
+    if dtype == torch.float32 and is_amd and is_wide:
+        _replace_linear(tower, _OneDnnLinear)
 
 
-def _sum_in_float32(tower: nn.Module) -> None:
-    """Keep the residual stream in float32, which costs little. The blocks still take bf16."""
+def _multiply_in_bf16(tower: nn.Module) -> None:
+    """Keep the residual stream, and all that is added to it or scales it, in float32.
+
+    A rounded bias or norm shifts every patch the same way, so its error does not average out.
+    """
+    _replace_linear(tower, _ExactBiasLinear, ("out_proj", "fc2"))
+    for name, parameter in tower.named_parameters():
+        if not _STREAM.search(name):
+            parameter.data = parameter.data.bfloat16()
     for name, module in tower.named_modules():
-        if name.endswith(("embeddings", "pre_layrnorm")):  # CLIP's stream starts at the second
-            module.float()
-        elif name.endswith(("layer_norm1", "layer_norm2", "post_layernorm")):
-            module.float().register_forward_hook(lambda _, __, output: output.bfloat16())
+        if name.endswith(("layer_norm1", "layer_norm2", "post_layernorm")):
+            module.register_forward_hook(lambda _, __, output: output.bfloat16())
+
+
+def _replace_linear(
+    tower: nn.Module, kind: Callable[[nn.Linear], nn.Module], ends: tuple[str, ...] = ("",)
+) -> None:
+    """Replace the blocks' linear layers that have a bias, and a name with one of these ends."""
+    for name, layer in list(tower.named_modules()):
+        is_chosen = ".layers." in name and name.endswith(ends)
+        if is_chosen and type(layer) is nn.Linear and layer.bias is not None:
+            tower.set_submodule(name, kind(layer))
+
+
+class _ExactBiasLinear(nn.Module):
+    """Adds a float32 bias after the product has been rounded."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.exact_bias = layer.weight, layer.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return functional.linear(inputs, self.weight).float().add_(self.exact_bias)
 
 
 class _OneDnnLinear(nn.Module):

@@ -88,14 +88,15 @@ class Runner:
     @cached_property
     def _extract(self) -> Callable[[Tensor], dict[str, Tensor]]:
         trunk = copy.deepcopy(self.trunk.load()).eval().requires_grad_(False).to(self.device)
-        trunk.network.to(PRECISIONS[self.precision])
         for parameter in trunk.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.contiguous(memory_format=self._layout)
+        if self.device.type == "cpu" and not self.compile:
+            trunk.tune_for_cpu(PRECISIONS[self.precision])
+        else:
+            trunk.network.to(PRECISIONS[self.precision])
         if self.compile:
             return torch.compile(trunk.extract_features, dynamic=False)
-        if self.device.type == "cpu":
-            trunk.tune_for_cpu()
         return trunk.extract_features
 
     def _fastest(self, also_on_cpu: bool) -> str:

@@ -106,8 +106,9 @@ class Trunk(nn.Module):
         """Itself, as a `DeferredTrunk` would give it."""
         return self
 
-    def tune_for_cpu(self) -> None:
-        """Trade the ability to train for speed."""
+    def tune_for_cpu(self, dtype: torch.dtype) -> None:
+        """Compute in `dtype`, and trade the ability to train for speed."""
+        self.network.to(dtype)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and self.learns_statistics)

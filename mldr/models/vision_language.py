@@ -116,8 +116,8 @@ class LanguageTrunk(Trunk):
         """As `extract_features`, for training."""
         return {"features": self(pixels)}
 
-    def tune_for_cpu(self) -> None:
-        tune_transformer(self.network)
+    def tune_for_cpu(self, dtype: torch.dtype) -> None:
+        tune_transformer(self.network, dtype)
 
     def stages(self) -> list[list[nn.Parameter]]:
         """The patches' embedding, then each block; the last has the pooling after it."""

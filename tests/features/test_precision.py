@@ -55,12 +55,28 @@ def test_bf16_blocks_add_to_a_stream_of_float32(tmp_path, monkeypatch, kind, has
     pixels = torch.randint(256, shape, generator=seed).byte()
     exact = Runner(trunk, CPU, 32)(pixels)["features"]
     block = getattr(trunk.network, "vision_model", trunk.network).encoder.layers[-1]
-    for module in (block.mlp, block):
+    for module in (block.mlp.fc1, block):
         module.register_forward_hook(lambda _, __, output: found.append(output[0].dtype))
     pretend(monkeypatch, amx_bf16=has_amx)
     halved = Runner(trunk, CPU, "bf16")(pixels)["features"]
     assert found == [torch.bfloat16, torch.float32]
     assert torch.cosine_similarity(halved.float(), exact).min() > 0.999
+
+
+def test_bf16_rounds_nothing_that_shifts_or_scales_the_stream(siglip):
+    def stream(tower):
+        block = tower.encoder.layers[0]
+        nothing = torch.zeros(1, block.mlp.fc2.weight.shape[1], dtype=block.mlp.fc2.weight.dtype)
+        embeddings = tower.embeddings.position_embedding.weight
+        return [x.clone() for x in (embeddings, block.layer_norm1.weight, block.mlp.fc2(nothing))]
+
+    tower = getattr(siglip.network, "vision_model", siglip.network).requires_grad_(False)
+    for parameter in tower.parameters():
+        parameter.fill_(1.001)  # 1 in bf16
+    exact = stream(tower)
+    siglip.tune_for_cpu(torch.bfloat16)
+    torch.testing.assert_close(stream(tower), exact, rtol=0, atol=0)
+    assert tower.encoder.layers[0].mlp.fc2.weight.dtype == torch.bfloat16
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
