@@ -43,14 +43,18 @@ def read_attribute_table(
     best = np.flatnonzero(hits.sum(0) == hits.sum(0).max()).tolist()
     table = find_table(path, rows, int(hits[:, best[0]].argmax()), lambda c: class_key(c) in keys)
     column = table.choose(best, "label", options.label_column)
-    notes = []
-    while not (_has_values(table.rows[-1][1]) or class_key(table.rows[-1][1][column]) in keys):
-        notes.append(max(table.rows.pop()[1]))
-    table.rows[:] = [row for row in table.rows if row[1][column] or _has_values(row[1])]  # no units
+    rows = [(line, list(cells)) for cells, line in {tuple(c): n for n, c in table.rows}.items()]
+    sure = [n for n, (_, c) in enumerate(rows) if _has_values(c) or class_key(c[column]) in keys]
+    # Among ticks and blanks, a name with nothing beside it is a class without attributes.
+    gaps = range(0 if "no" in map(read_mark, rows[sure[0]][1]) else sure[-1])
+    kept = {*sure, *(n for n in gaps if rows[n][1][column])}
+    table.rows[:] = [row for n, row in enumerate(rows) if n in kept]
+    notes = [max(cells) for n, (_, cells) in enumerate(rows) if n not in kept]
     columns = {i: table.column(i) for i in range(len(table.header)) if i != column}
     for i, cells in list(columns.items()):
-        pattern = COUNTER if i < column else SUMMARY
-        if pattern.fullmatch(fold(table.header[i])) or (any(cells) and not _has_values(cells)):
+        key = fold(table.header[i])
+        counts = COUNTER.fullmatch(key) and (i < column or (key and len({*cells}) > 2))
+        if counts or SUMMARY.fullmatch(key) or not (_has_values(cells) or (key and not any(cells))):
             notes.append(table.header[i] or max(cells))
             del columns[i]
     if notes:
@@ -66,8 +70,8 @@ def read_attribute_table(
     present = []
     for i, cells in columns.items():
         values = [read_number(c) if i in graded else {1: 1, 0: 0}.get(meaning[c]) for c in cells]
-        has_commas = "," in "".join(cells)  # then a point could mark thousands
-        for n in (n for n, c in enumerate(cells) if values[n] is None or (has_commas and "." in c)):
+        thousands = "," in "".join(cells) and "."  # beside commas, a point could mark them
+        for n in (n for n, c in enumerate(cells) if values[n] is None or c[-4:-3] == thousands):
             cell = f"{table.header[i]!r} of {classes[n]!r} is {cells[n]!r}"
             raise MldrError(f"{path}: {cell}. Write 1 or 0, or numbers such as 1234.5.")
         present.append(np.array(values) > (np.array(values).mean() if i in graded else 0))

@@ -24,6 +24,7 @@ LABELS = re.compile(r"(label|tag|keyword|class|categor|subject)(e?s|y|ies)?[ .]?
 COUNTER = re.compile(r"|unnamed: \d+|index|(.* )?id|#|row|nr?\.?|no\.")
 SUMMARY = re.compile(r"(grand |sub ?)?totals?:?|sum|count|mean|average|(#+|//) .*|:?---+:?")
 _GUARD = re.compile(r"""\A'(?=[=+\-@\t\r\n'])|\A="(.*)"\Z""")  # against being run as a formula
+_TORN = re.compile(r"""(?i)[\t,;|]"|("|\.jpe?g|\.png)[\t,;|]""")  # by a split at the wrong mark
 _UNSAVED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f>[^<]*</f>(<v ?/>|<v></v>)?</c>')
 
 Row = tuple[int, list[str]]  # the number of its line, for messages, and its cells
@@ -59,8 +60,10 @@ def read_rows(path: Path, encoding: str | None, is_known: Test, marks: str = "\t
         rows = _workbook_rows(data, path, is_known)
     else:
         text = decode_text(data, path, encoding)
-        is_json = re.match(r'([\s\[]|//.*\n)*\{\s*"', text)
+        is_json = re.match(r'([\s\[]|(#|//).*\n)*\{\s*"', text)
         rows = _json_rows(text, path) if is_json else _text_rows(text, path, marks)
+    if " " in marks and not any(any(cells[1:]) for _, cells in rows):  # whole lines in one cell
+        rows = _text_rows("\n".join("".join(cells) for _, cells in rows), path, "\t;,")
     if not (used := sorted({i for _, row in rows for i, cell in enumerate(row) if cell.strip()})):
         raise MldrError(f"{path} is empty. Give a table with at least one row.")
     for _, cells in rows:
@@ -82,6 +85,9 @@ def find_table(path: Path, rows: list[Row], first: int, is_known: Test) -> Table
 
     above = [n for n in range(first) if any(rows[n][1][1:] or rows[n][1])]
     top = max(above, key=merit, default=first - 1)
+    lower = rows[top + 1][1] if above and top + 1 < first else [""]
+    if lower[-1] and not (lower[0] or rows[top][1][-1]):  # the headings below a merged one
+        lower[:], top = (a or b for a, b in zip(lower, rows[top][1], strict=True)), top + 1
     header = [cell.strip() if above else "" for cell in rows[top][1]]
     if not (body := [row for row in rows[top + 1 :] if is_data(row[1])]):
         raise MldrError(f"{path} has a header and no rows. Fill it in.")
@@ -95,16 +101,20 @@ def _text_rows(text: str, path: Path, marks: str) -> list[Row]:
         return csv.reader(lines, delimiter=mark, skipinitialspace=True)
 
     def merit(mark: str) -> tuple[float, int]:
-        widths = Counter(len(row) for row in islice(parse(text[:1_000_000], mark), 200) if row[1:])
+        top = list(islice(parse(text[:1_000_000], mark), 200))
+        widths = Counter(len(row) for row in top if row[1:])
         even = widths.total() + max(widths.values(), default=0)  # rows split, and split equally
-        return even / (2.5 if mark == " " else 1), max(widths, default=0)
+        torn = sum(any(map(_TORN.search, row)) for row in top)
+        return (even - torn / 2) / (2.5 if mark == " " else 1), max(widths, default=0)
 
     csv.field_size_limit(MAX_BYTES)
-    reader = parse(text, "," if text.startswith("path,") else max(marks, key=merit))
-    rows, line, width = [], 1, None
+    stated = re.match(r'(?:"?sep=|path(?=,))([^"\r\n])', text)  # by Excel, or by mldr's own header
+    reader = parse(text, stated[1] if stated else max(marks, key=merit))
+    rows, line, at, width = [], 1, 0, None
     for cells in reader:
-        if any("\n" in c and '"{}"'.format(c.replace('"', '""')) not in text for c in cells):
-            raise MldrError(f"{path}, line {line}: a quotation mark is not closed. Close it.")
+        for quoted in ('"{}"'.format(cell.replace('"', '""')) for cell in cells if "\n" in cell):
+            if (at := text.find(quoted, at)) < 0:
+                raise MldrError(f"{path}, line {line}: a quotation mark is not closed. Close it.")
         kept = (_GUARD.sub(r"\1", c) if c[:1] in "'=" else c for c in cells[:width])
         rows.append((line, [sys.intern(c) if len(c) < 8 else c for c in kept]))  # marks repeat
         if line == 1 and cells[1:2] == ["labels"] and {c[:6] for c in cells[2:]} == {"score:"}:
@@ -115,10 +125,11 @@ def _text_rows(text: str, path: Path, marks: str) -> list[Row]:
 
 def _json_rows(text: str, path: Path) -> list[Row]:
     records: list[tuple[int, dict[str, str]]] = []
-    text = re.sub(r"(?m)^//.*", "", re.sub("\r\n?", "\n", text))
-    for line, part in enumerate(text.split("\n") if re.search(r"}\s*\n{", text) else [text], 1):
+    text, line, at, end = re.sub(r"(?m)^ *(#|//).*", "", re.sub("\r\n?", "\n", text)), 1, 0, 0
+    while start := re.compile(r"[^\s,]").search(text, end):
+        line, at = line + text.count("\n", at, start.start()), start.start()
         try:
-            value = json.loads(part.strip() or "[]")
+            value, end = json.JSONDecoder().raw_decode(text, at)
             if isinstance(value, dict) and all(isinstance(v, list) for v in value.values()):
                 value = [{"path": name, "labels": labels} for name, labels in value.items()]
             for record in value if isinstance(value, list) else [value]:

@@ -12,8 +12,10 @@ from mldr.utils.text import fold, tidy
 logger = logging.getLogger(__name__)
 
 _WORDS = {
-    "yes": "true t yes y + present wahr ja vrai oui verdadero sí si vero sim waar да истина 是 ☒",
-    "no": "false f no n absent reject falsch nein faux non falso não nee onwaar нет ложь 否 ☐",
+    "yes": "true t yes y + present wahr ja j vrai oui verdadero sí si vero sim waar да истина "
+    "是 はい ☒",
+    "no": "false f no n absent reject falsch nein faux non falso não nee onwaar нет ложь "
+    "否 いいえ ☐",
     "tick": "accept ✓ ✔ ☑ ✅ √",
     "cross": "x × ✗ ✘ ❌",
     "unknown": "? unknown unsure ignore n/a #n/a",
@@ -21,14 +23,17 @@ _WORDS = {
 }
 _MARKS = {word: mark for mark, words in _WORDS.items() for word in words.split()} | {"": "empty"}
 _NUMBER = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"(?![^.,]*[.,]\d{3}$)[+-]?\d{1,3}([ ',.])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _JOINTS = re.compile(r"[/+&:,|#\uff0c、]|\band\b")  # between labels as often as inside one
+_SEPARATORS = re.compile(r"[,|\r\n\t\uff0c、\uff1b]| [/+] ")
 _RECORD = re.compile(r"""^\{|['"]:|[:=(] ?[01]\.\d+\)?$""")  # or a name with its confidence
-_STRING = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
+_STRING = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|[“‘]([^”’]*)[”’]""")
 
 
 def read_number(cell: str) -> float | None:
     """The number in a cell. `1,234` is none, as it could be a decimal or a thousand."""
-    text = cell.replace("−", "-").strip("%' \xa0")
+    text = tidy(cell).replace("−", "-").strip("%' ")
+    text = text.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(text)) else text
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
@@ -80,16 +85,18 @@ def read_lists(table: Table, index: int, known: Set[str], mark: str | None) -> d
     is_coded = names == {"0", "1"} and max(map(len, lists.values())) > 1
     if is_coded or (not mark and any(map(_RECORD.search, names))):
         raise MldrError(f"{table.path}: lists of numbers or of records name no label. List names.")
-    parts = {name: _parts(table, name, known) for name in sorted(names) if not mark}
+    bare = {n for cell in cells if re.fullmatch(r"[^'\"]*[^'\";]", cell) for n in lists[cell]}
+    parts = {name: _parts(table, name, known, name in bare) for name in sorted(names) if not mark}
     return {cell: [p for n in found for p in parts.get(n, [n])] for cell, found in lists.items()}
 
 
-def _parts(table: Table, name: str, known: Set[str]) -> list[str]:
+def _parts(table: Table, name: str, known: Set[str], is_bare: bool) -> list[str]:
     """`sea/sun` is two labels if both are known, and in doubt if one is."""
     parts = [part for text in _JOINTS.split(name) if (part := text.strip(" .\"'"))]
     if parts and known >= set(map(fold, parts)):
         return parts
-    if "|" in name or known & set(map(fold, parts)) or known >= set(map(fold, name.split())):
+    has_mark = "|" in name or (is_bare and "," in name)
+    if has_mark or known & set(map(fold, parts)) or known >= set(map(fold, name.split())):
         line = next((n for n, cells in table.rows if name in tidy(" ".join(cells))), "?")
         advice = "Put ; between labels, and give `separator` (--separator) as ';'."
         raise MldrError(f"{table.path}, line {line}: is {name!r} one label or several? {advice}")
@@ -97,14 +104,14 @@ def _parts(table: Table, name: str, known: Set[str]) -> list[str]:
 
 
 def _split(cell: str, known: Set[str]) -> list[str]:
-    if fold(cell) in known or read_mark(cell) == "empty" or fold(cell) == "n/a":
+    if fold(cell) in known or read_mark(cell) == "empty" or fold(cell) in ("n/a", "#n/a"):
         return [tidy(cell)] if fold(cell) in known else []
     if re.fullmatch(r"\[.*\]|\{.*\}|c?\(.*\)", cell, re.DOTALL):
         cell = cell.removeprefix("c")[1:-1]
     if not re.sub(r"np\.str_|[\s,;()]", "", _STRING.sub("", cell)):  # as code prints a list
-        items = ((a + b).encode("latin-1", "backslashreplace") for a, b in _STRING.findall(cell))
+        items = ("".join(x).encode("latin-1", "backslashreplace") for x in _STRING.findall(cell))
         return [tidy(item.decode("unicode_escape", "replace")) for item in items if item.strip()]
-    return _split_at(cell if ";" in cell else re.sub("[,|\r\n\t\uff0c、\uff1b]", ";", cell), ";")
+    return _split_at(cell if ";" in cell else _SEPARATORS.sub(";", cell), ";")
 
 
 def _split_at(cell: str, mark: str) -> list[str]:

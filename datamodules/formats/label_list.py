@@ -22,7 +22,7 @@ MAX_LENGTH = 300
 _HEADING = re.compile(r"(label|tag|keyword|class|categor(y|ies))( ?names?|e?s)?|(display ?)?names?")
 _NUMBERS = re.compile(r"(.+ |class|label)?(id|index)")
 _BULLET = re.compile(r"([-*•]|\d+[.):]|\d+(?=\t))\s+")
-_QUOTED = r""""(?:[^"]|"")*"|“[^”]*”|'[^']*'"""
+_QUOTED = r""""(?:[^"]|"")*"|“[^”]*”|'[^']*'|‘[^’]*’"""
 _FILE = re.compile(r"(?i)(?!.*[,;|])(\S+\.[a-z]{2,5}|.*\.(txt|csv|xlsx)|(\.*|~|[a-z]:)[\\/].*)")
 
 
@@ -80,7 +80,7 @@ def _read_file(path: Path, options: TableOptions) -> list[str]:
     if path.suffix.lower() in (".json", ".yaml", ".yml") or re.match(r"\s*(\[\s*['\"]|{)", text):
         items = _items(label_maps.names_in_document(read_document(text, path), path))
         return _split_line(items[0]) if len(items) == 1 and "[" not in text else items
-    lines = [re.sub(r"(^|\s)#+(\s.*|$)|[,;\s]+$", "", line) for line in text.split("\n")]
+    lines = [re.sub(r"(^|\s)#+(\s.*|$)|[,;\s]+$", "", line) for line in text.splitlines()]
     lines = [line.strip() for line in lines if tidy(line)]
     if lines[1:] and (re.fullmatch("[^:]*:", lines[0]) or _HEADING.fullmatch(fold(lines[0]))):
         logger.warning("%s: the first line, %r, is taken as a heading", path, lines.pop(0))
@@ -111,9 +111,10 @@ def _table_items(path: Path, options: TableOptions, marks: str = "\t;,") -> list
     keys = dict(enumerate(map(fold, table.header)))
     is_code = label_maps.CODE.fullmatch
     texts = [i for i in keys if not all(is_code(cell or "0") for cell in table.column(i))]
-    named = [i for i in texts if _HEADING.fullmatch(keys[i]) and table.header[-1]]
+    last = max((i for i in keys if keys[i]), default=0)  # unquoted synonyms run on past the header
+    more = [i for i in keys if keys[min(i, last)].startswith(("synonym", "alias"))]
+    named = [i for i in texts if _HEADING.fullmatch(keys[i]) and (table.header[-1] or last in more)]
     column = table.choose(named or texts or [max(keys)], "label", options.label_column)
-    more = [i for i in keys if keys[i].startswith(("synonym", "alias"))]
     items = ([r[column], *(re.sub("[,;]", "|", r[i]) for i in more)] for _, r in table.rows)
     lines = ["|".join(words) for words in items if words[0]]
     return (len(keys) == 1 and label_maps.names_in_lines(lines, path)) or lines

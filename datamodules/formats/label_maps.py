@@ -137,7 +137,7 @@ def _words(value: Any, path: Path, key: str | None = None) -> list[Any]:
 def _holders(content: dict[str, Any]) -> list[str]:
     """The keys that may lead to the labels, by their names or by what they hold."""
     is_table = _present(content, ("id", "index"))  # a column under each key
-    for key in _present(content, _LISTS + _NAMES if is_table else _LISTS):
+    for key in _present(content, _LISTS + (_NAMES if is_table else ("name",))):
         # `tag` beside other keys is a label with its synonyms, and `tags` is where the labels are.
         is_label = fold(key) in (*_NAMES, "features") and not is_table
         if isinstance(content[key], dict if is_label else list | dict) or len(content) == 1:

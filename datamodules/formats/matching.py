@@ -59,6 +59,7 @@ class ImageIndex:
             ends = (whole[key[n:]] for n in range(len(key)) if key[n:] in whole)
             if rows := whole.get(key) or tails.get(key) or next(ends, []):
                 break
+        rows = [row for row in rows if Path(name).name in self.ids[row]] or rows  # case settles it
         # A file that was skipped or not sampled must not lend its labels to a namesake.
         if self.root and os.path.isfile(path := self.root / name.replace("\\", "/")):  # noqa: PTH113
             rows = [row for row in rows if path.resolve() == (self.root / self.ids[row]).resolve()]

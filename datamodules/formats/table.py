@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 _SURE = r"conf(idence)?|certainty|prob(ability|a)?|likelihood|relevance"
 _TRUE = r"(is ?)?(value|presen(t|ce)|correct|positive|verdict|answer)"
 _VERDICT = re.compile(rf"{_TRUE}|(.* )?({_SURE})( .*)?|((pred\w*|label|tag) )?score ?\d*|p")
+_PREFIX = re.compile(r"^(labels?|tags?|class|is|has)[ :.] ?")
 _SHARE = re.compile(r"0([.,]\d+)?")
 _ASIDE = re.compile(
     rf"{COUNTER.pattern}|k?fold|split|is ?(valid|val|train|test|crowd)|annotator|(num|n) \w+|total"
@@ -80,7 +81,11 @@ def _read(
     table = cells.find_table(path, rows, next(starts, 1), lambda c: is_file_name(c) or is_image(c))
     if len(table.header) == 1:
         raise MldrError(f"{path} has one column. Give the images and the labels their own.")
+    table.header[:] = [_wanted(heading, known) for heading in table.header]
     image = table.choose(_image_columns(table, known, is_image), "image", options.image_column)
+    is_short = not table.header[-1] and all(table.column(-1))
+    if is_short and image == 0 and not IMAGES.fullmatch(fold(table.header[0])):
+        table.header[:] = ["", *table.header[:-1]]  # R gives the rows' names no heading
     keys = {i: fold(heading) for i, heading in enumerate(table.header) if i != image}
     table.rows[:] = [r for r in table.rows if r[1][image] or not max(r[1]).isdigit()]  # totals
     flags = [i for i in keys if holds_marks(table.column(i))]
@@ -122,6 +127,13 @@ def _read(
     return Annotations(path, path.parent, found, claims, not is_ours, lines)
 
 
+def _wanted(heading: str, known: Set[str]) -> str:
+    """`label_sea`, `has sea` and `sea|ocean` head the column of `sea`, if that is wanted."""
+    key = re.sub(r"\\([;\\])", r"\1", fold(heading))
+    names = heading, key, _PREFIX.sub("", key), key.partition("|")[0]
+    return next((name for name in names if fold(name) in known), heading)
+
+
 def _image_columns(table: Table, known: Set[str], is_image: Test) -> list[int]:
     """Extensions and headings count first, since row numbers also fit `1.jpg`, `2.jpg`, ..."""
     clues = {}
@@ -150,7 +162,9 @@ def _label_columns(table: Table, keys: dict[int, str], known: Set[str]) -> tuple
             return [i for i in words if not keys.keys() >= {*range(i)}] or words or list(keys), []
         raise MldrError(f"{table.path} has no header. Add a first row that names the labels.")
     keys = {i: key for i, key in keys.items() if key in known or not _ASIDE.fullmatch(key)}
-    headed = [i for i in keys if LABELS.fullmatch(re.sub(r".* (?=labels)", "", keys[i]))]
+    headed = [
+        i for i in keys if LABELS.fullmatch(re.sub(r"^(true|image) |.* (?=labels)", "", keys[i]))
+    ]
     lists = [i for i in headed if i not in flags]
     marks = [i for i in keys if i not in lists and (keys[i] in known if known else i in flags)]
     related = naming(lists, known or {keys[i] for i in marks})

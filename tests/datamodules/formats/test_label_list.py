@@ -19,12 +19,14 @@ FILES = {
     "line.txt": "sea|ocean, no, 1999, sand dunes\n",
     "fenced": "```\nsea|ocean\nno\n1999\nsand dunes\n```\n",
     "lightroom.txt": "sea\n\t{ocean}\nno\n\t1999\nsand dunes\n",
+    "curly.txt": "‘sea|ocean’\u2028‘no’\x0b“1999”\n‘sand dunes’\n",
     "column.csv": "label\nsea|ocean\nno\n1999\nsand dunes\n",
     "row.csv": "sea|ocean;no;1999;sand dunes\n",
     "pandas.csv": ",0\n0,sea|ocean\n1,no\n2,1999\n3,sand dunes\n",
     "synonyms.csv": "Trip\nclass,name,synonyms\n0,sea,ocean\n1,no,\n2,1999,\n3,sand dunes,\n",
     "list.json": '// labels\n["sea|ocean", "no", 1999, "sand dunes"]',
     "synonyms.yaml": "labels:\n  - sea: [ocean]\n  - no\n  - 1999\n  - sand dunes\n",
+    "name.yaml": "name: [sea|ocean, no, 1999, sand dunes]\n",
     "numbers.yaml": "names:\n  0: sea|ocean\n  1: no\n  2: 1999\n  3: sand dunes\n",
 }
 
@@ -127,6 +129,11 @@ def test_numbers_that_belong_to_the_labels_stay(text):
 def test_a_label_may_be_called_what_a_heading_is(name, text):
     Path(name).write_text(text)
     assert read_labels(name) == [Label("sea"), Label("tag")]
+
+
+def test_synonyms_may_run_on_past_the_header():
+    Path("a.csv").write_text("label,synonyms\nsea,ocean,water\nsun,\n")
+    assert read_labels("a.csv") == [Label("sea", ("ocean", "water")), Label("sun")]
 
 
 def test_a_first_label_may_end_as_a_heading_of_numbers_does():

@@ -56,6 +56,13 @@ SAME = {
     "bars": wide("1", "0", separator=" | "),
     "spaces": wide("1", "0", separator="  ", header=("path", "sea", "sand_dunes")),
     "sep line": "sep=;\n" + wide("1", "0", separator=";"),
+    "sep line, another mark": "sep=:\n" + wide("1", "0", separator=":"),
+    "lines in one cell": "".join(f'"{line}";;\n' for line in CLEAN.splitlines()),
+    "merged heading": CLEAN.replace("path,", "Image,Labels,\n,"),
+    "R's row names": wide("1", "0", separator=" ", header=('"sea"', '"sand dunes"')),
+    "images last, no heading": "sea,sand dunes\n1,1,1.jpg\n0,0,2.jpg\n0,1,café.jpg\n",
+    "j and n": wide("j", "n"),
+    "Japanese": wide("はい", "いいえ"),
     "title rows": "Labels, by Ann\nFile:,labels.csv\n\n" + CLEAN,
     "code fence": f"```csv\n{CLEAN}```\n",
     "a file in the title": "Notes on IMG.jpg\n" + CLEAN,
@@ -100,6 +107,10 @@ SAME = {
     "Python set": lists("\"{'sea', 'sand dunes'}\"", "set()", "{'sand dunes'}"),
     "NumPy array": lists("['sea' 'sand dunes']", "[]", "[np.str_('sand dunes')]"),
     "JSON list": lists('"[""sea"", ""sand dunes""]"', "[]", '"[""sand dunes""]"'),
+    "curly quotes": lists('"[“sea”, “sand dunes”]"', "#N/A", "[‘sand dunes’]"),
+    "spaced slashes": lists("sea / sand dunes", "", "sand dunes"),
+    "truth beside predictions": "file,true_label,predicted\n1.jpg,sea;sand dunes,sea\n2.jpg,,sea\n"
+    "café.jpg,sand dunes,sea\n",
     "bare brackets": lists('"[sea, sand dunes]"', "[]", "[sand dunes]"),
     "lists and columns": "path,tags,sea,sand dunes\n1.jpg,sea|sand dunes,1,1\n2.jpg,,0,0\n"
     "café.jpg,sand dunes,0,1\n",
@@ -113,13 +124,16 @@ SAME = {
     "JSON Lines": records({"labels": NAMES}, {"labels": None}, {"labels": "sand dunes"}),
     "JSON Lines of flags": records(*(dict(zip(NAMES, map(bool, r), strict=True)) for r in TRUTH)),
     "nested flags": records(*({"labels": dict(zip(NAMES, r, strict=True))} for r in TRUTH)),
+    "JSON from jq": records({"labels": NAMES}, {}, {"labels": NAMES[1:]}).replace(", ", ",\n  "),
+    "JSON with commas": "# tags\n"
+    + records({"labels": NAMES}, {}, {"labels": NAMES[1:]}).replace("\n", ",\n  "),
     "JSON mapping": json.dumps(dict(zip(IDS, [NAMES, [], NAMES[1:]], strict=True)), indent=2),
 }
 
 REFUSED = {
-    "".join(f'"{line}";;\n' for line in CLEAN.splitlines()): "has one column",
-    CLEAN.replace("path,", "Image,Labels,\n,"): "line 2: labels with no image",
-    CLEAN.replace("path,", ""): "line 2: a cell with no heading",
+    "path\n1.jpg\n2.jpg\n": "has one column",
+    CLEAN.replace(",sand dunes", ""): "line 2: a cell with no heading",
+    lists('"sea; sand dunes, far"', "", ""): "is 'sand dunes, far' one label or several",
     "a,b,sea\n1.jpg,2.jpg,1\n": "columns 'a', 'b' has the images",
     "path,tags,class\n1.jpg,sea,sand dunes\n": "columns 'tags', 'class' has the labels",
     CLEAN + "1.jpg,0,1\n": "lines 2, 5: 1.jpg has and lacks 'sea'",
@@ -191,6 +205,18 @@ def test_every_form_gives_the_result_of_the_clean_file(form, table, photos):
     assert collection.labels[:, [names.index(name) for name in NAMES]].tolist() == TRUTH
 
 
+@pytest.mark.parametrize(("between", "within"), [",;", ";,", "\t,", ",|"])
+def test_without_a_header_the_mark_after_the_file_parts_the_columns(table, between, within):
+    rows = zip(IDS, ["sea-sand dunes-cat", "cat-dog-cow", "sand dunes-cat-cow"], strict=True)
+    text = "".join(f"{name}{between}{tags.replace('-', within)}\n" for name, tags in rows)
+    assert judged(table(text)) == TRUTH
+
+
+@pytest.mark.parametrize("heading", ["label_sea", "has sea", "tag:sea", "sea|ocean"])
+def test_a_heading_may_say_more_than_its_label(table, heading):
+    assert judged(table(CLEAN.replace("sea", heading))) == TRUTH
+
+
 @pytest.mark.parametrize("content", REFUSED)
 def test_a_doubtful_table_is_refused_with_its_cause(content, table):
     with pytest.raises(MldrError, match=f"labels.csv.*{REFUSED[content]}"):
@@ -236,7 +262,7 @@ def test_what_was_not_judged_stays_unknown(table):
 def test_labels_may_be_called_what_columns_are(table):
     path = table("path,labels,path,id\n1.jpg,1,0,?\n")
     assert judged(path, names=["labels", "path", "id"])[0] == [1, 0, -1]
-    path = table("path,'=a,b;c,d;e\n1.jpg,1,0,1\n")
+    path = table("path,'=a,b\\;c,d;e\n1.jpg,1,0,1\n")
     assert judged(path, names=["=a", "b;c", "d;e"])[0] == [1, 0, 1]
 
 
@@ -283,6 +309,8 @@ def test_a_name_that_may_hide_known_labels_is_refused_until_the_separator_is_giv
 def test_a_mark_inside_a_known_or_a_foreign_name_parts_nothing(table):
     path = table(lists("tv/monitor", "AC/DC;salt and pepper", "tv"))
     assert judged(path, names=["tv", "tv/monitor"]) == [[0, 1], [0, 0], [1, 0]]
+    path = table(records({"labels": ["Washington, D.C.", "sea"]}, {}, {}))
+    assert judged(path)[0] == [1, 0]
 
 
 def test_spaces_separate_labels_that_were_not_asked_for_too(table):
@@ -315,7 +343,8 @@ def test_namesakes(table, tmp_path):
         judged(table("path,sea\n1.jpg,1\n"), ["a/1.jpg", "b/1.jpg"])
     both = table("path,sea\nD:\\train\\1.jpg,1\nD:\\test\\1.jpg,0\n")
     assert judged(both, ["1.jpg"], ["sea"], tmp_path / "test") == [[0]]
-    assert judged(table("path,sea\nA.jpg,1\na.jpg,0\n"), ["A.jpg", "a.jpg"], ["sea"]) == [[1], [0]]
+    for text in ("path,sea\nA.jpg,1\na.jpg,0\n", "path,sea\nA,1\na,0\n"):
+        assert judged(table(text), ["A.jpg", "a.jpg"], ["sea"]) == [[1], [0]]
 
 
 def test_a_file_outside_the_sample_lends_no_labels_to_its_namesake(table, tmp_path):
