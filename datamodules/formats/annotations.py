@@ -94,7 +94,9 @@ class Annotations(NamedTuple):
         ours |= {os.path.realpath(path): count + n for n, path in enumerate(outside)}
         rows = {name: ours[os.path.realpath(path)] for name, path in paths.items()}
         if rest := [name for name in images if name not in rows]:
-            rows |= index.match(rest, self.path, others=len(rows))
+            rivals = [index.ids[row] for row in rows.values() if row < count]  # they fit better
+            found = index.match([*rivals, *rest], self.path, others=len(rows) - len(rivals))
+            rows |= {name: found[name] for name in rest if name in found}
         judged = self.judge(rows, count + len(outside), names)
         return judged[:count], list(map(Path, outside)), judged[count:]
 

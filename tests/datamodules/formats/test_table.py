@@ -96,6 +96,7 @@ SAME = {
     "numbers from pandas": wide("1", "0", ["1.0", "0002", "café"]),
     "decomposed": unicodedata.normalize("NFD", CLEAN),
     "rows with no image": CLEAN + "gone.jpg,1,1\nother/café.jpg,1,0\n",
+    "a namesake's row": CLEAN + "other/2.jpg,1,1\n",
     "semicolon list": lists("sea;sand dunes", "", "sand dunes"),
     "comma list": lists('"Sea, sand dunes"', "none", "sand dunes"),
     "unquoted list": lists("sea,sand dunes", "-", "sand dunes"),
@@ -199,6 +200,9 @@ def workbook(**sheets):
 def test_every_form_gives_the_result_of_the_clean_file(form, table, photos):
     path = table(SAME[form])
     assert judged(path, root=photos) == TRUTH
+    (beside := photos / "labels.csv").write_bytes(path.read_bytes())
+    assert split_examples(beside, Collection(IDS, [], None, photos), NAMES)[0].tolist() == TRUTH
+    beside.unlink()
     collection = read_labelled(path, photos)
     names = [fold(name) for name in collection.names]
     assert (collection.ids, sorted(names)) == (IDS, sorted(NAMES))
