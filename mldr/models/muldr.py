@@ -14,13 +14,11 @@ from numpy.typing import ArrayLike
 from pytorch_lightning.utilities.parsing import collect_init_args
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 from torchmetrics import MeanMetric
 
 from mldr.features.trunk import ModuleTrunk, Trunk
 from mldr.metrics import MeanAveragePrecision
 from mldr.models import checkpoints
-from mldr.models.background import WORDS
 from mldr.models.data import (
     AnyBatch,
     Batch,
@@ -29,13 +27,13 @@ from mldr.models.data import (
     check_dim,
     inputs_of,
     shared_noise,
-    summed_loss,
 )
 from mldr.models.finetuning import FineTuning
+from mldr.models.head_hooks import HeadHooks, Objective
 from mldr.models.heads import FittedHead, Head, dropping
 from mldr.models.losses import LOSSES, Loss, checked_loss
 from mldr.models.optimizers import OptimizerFactory, SchedulerFactory, one_cycle, scheduled
-from mldr.models.residual import ResidualHead, SeenLabels
+from mldr.models.residual import ResidualHead
 from mldr.models.svr import SupportVectorHead
 from mldr.models.trunks import load_trunk
 from mldr.models.vision_language import LanguageTrunk, TextSpace
@@ -236,12 +234,11 @@ class MulDR(pl.LightningModule):
             data.use_trunk(self.trunk, self.width, self.unfreeze_epoch if stage == "fit" else None)
         if not isinstance(data, LabelSource):
             return
-        residual = isinstance(self.head, ResidualHead)
-        whole_sets = self.loss in (LOSSES["least_squares"], LOSSES["hinge_rank"]) and not residual
-        data.use_labels(self.trunk.name if self.trunk and residual else None, not whole_sets)
+        regional = self._hooks.reads_regions
+        whole_sets = self.loss in (LOSSES["least_squares"], LOSSES["hinge_rank"]) and not regional
+        data.use_labels(self.trunk.name if self.trunk and regional else None, not whole_sets)
         data.check_space(self.space_fingerprint)
-        if isinstance(self.head, ResidualHead) and not len(self.head.background):
-            self.head.background = data.vectors_of(WORDS)
+        self._hooks.look_up(data.vectors_of)
         if stage == "fit":
             self.space_fingerprint, vectors = data.training_space()
             own = vectors if self.label_vectors is None else self.label_vectors.cpu()
@@ -250,10 +247,10 @@ class MulDR(pl.LightningModule):
                     "The model's label_vectors are not those of the datamodule's space. Leave them "
                     "out, and give the datamodule `space={name: vector}` for all the labels."
                 )
-            if isinstance(self.head, ResidualHead) and not self.prepared:
+            if not self.prepared:
                 # A twin on a fine-tuned trunk would have met the held-out labels through it.
                 frozen = self.unfreeze_epoch is None and not self.trunk_changed
-                self.head.prepare(data.training_sample(_SAMPLE), hold_out=frozen)
+                self._hooks.prepare(partial(data.training_sample, _SAMPLE), hold_out=frozen)
             self.prepare(*data.training_features(), data.seed)
 
     def on_test_start(self) -> None:
@@ -269,8 +266,7 @@ class MulDR(pl.LightningModule):
 
     def on_train_epoch_start(self) -> None:
         self.trunk_changed |= self.tunes_trunk(self.current_epoch)
-        if isinstance(self.head, ResidualHead):
-            self.head.seen = SeenLabels()  # they were fitted to other weights
+        self._hooks.start_epoch()
         self._tuning.start_epoch(self.current_epoch)
 
     def training_step(self, batch: AnyBatch, batch_idx: int = 0) -> Tensor:
@@ -278,12 +274,13 @@ class MulDR(pl.LightningModule):
         if not self.prepared:
             self._prepare_from(batch)
         with dropping(self, partial(shared_noise, batch)):
-            total, twins = self._total_loss(batch, self.train_loss)[0], self._twins_loss(batch)
+            total = self._total_loss(batch, self.train_loss)[0]
+            auxiliary = self._hooks.auxiliary_loss(batch, self._objective)
         # DDP averages over ranks; this makes that the mean over the whole batch.
         loss = total * (distributed.world_size() / batch.total)
         self.log("train/loss", self.train_loss, on_step=False, on_epoch=True, prog_bar=True)
         self.log("train/loss_step", loss, sync_dist=True, batch_size=batch.total)
-        loss = loss + twins * (distributed.world_size() / batch.total)
+        loss = loss + auxiliary * (distributed.world_size() / batch.total)
         if resting := self._resting():  # DDP waits for a gradient for every trainable parameter
             loss = loss + 0 * sum(weight.sum() for weight in resting)
         return loss
@@ -338,7 +335,7 @@ class MulDR(pl.LightningModule):
             trunk=checkpoints.store_trunk(self.trunk, checkpoint["state_dict"], self.trunk_changed),
             trunk_changed=self.trunk_changed,
             anchors=self.space_fingerprint,
-            residual=self.head.stored() if isinstance(self.head, ResidualHead) else None,
+            residual=self._hooks.stored(),
             arguments=self.arguments,
             own_parts=self.own_parts,
             subclass=checkpoints.class_path(self) if own_forward else None,
@@ -350,8 +347,16 @@ class MulDR(pl.LightningModule):
         self.space_fingerprint = ours["anchors"]
         self.trunk_changed = bool(ours.get("trunk_changed"))
         checkpoints.restore_trunk(self.trunk, ours["trunk"], checkpoint["state_dict"])
-        if isinstance(self.head, ResidualHead) and ours.get("residual"):
-            self.head.restore(ours["residual"])
+        if ours.get("residual"):
+            self._hooks.restore(ours["residual"])
+
+    @property
+    def _hooks(self) -> HeadHooks:
+        return self.head if isinstance(self.head, HeadHooks) else HeadHooks()
+
+    @property
+    def _objective(self) -> Objective:
+        return Objective(self.losses, self.loss is LOSSES["least_squares"], self.is_classifier)
 
     def _resting(self) -> list[Tensor]:
         """The trainable parameters that this epoch leaves alone."""
@@ -374,8 +379,8 @@ class MulDR(pl.LightningModule):
             if self.label_vectors is None:
                 raise MldrError("To train on plain batches, give MulDR label_vectors.")
             batch = Batch.of(batch, self.label_vectors)
-        residual = isinstance(self.head, ResidualHead)
-        if residual and isinstance(self.trunk, LanguageTrunk) and batch.inputs.ndim > 2:
+        has_pixels = batch.inputs.ndim > 2
+        if has_pixels and self._hooks.reads_regions and isinstance(self.trunk, LanguageTrunk):
             views = self.trunk.views(batch.inputs)
             regional = views.get("regions"), views.get("areas")
             batch = replace(batch, inputs=views["features"], regions=regional[0], areas=regional[1])
@@ -383,37 +388,19 @@ class MulDR(pl.LightningModule):
 
     def _total_loss(self, batch: Batch, mean: MeanMetric) -> tuple[Tensor, Tensor, Tensor]:
         """The sum over the images that are no padding; the embeddings; and the labels' scores."""
-        embeddings, vectors = self(batch.inputs), batch.label_vectors
-        assert vectors is not None
-        if isinstance(self.head, ResidualHead):
-            total, scores = self.head.total_loss(batch, embeddings, self.losses, self._regresses)
-        else:
-            check_dim(embeddings.shape[1], vectors)
-            with torch.autocast(self.device.type, enabled=False):
-                points = embeddings.float() if self.is_classifier else normalize(embeddings.float())
-                scores = points @ vectors.float().T
-            total = summed_loss(self.losses, embeddings, batch)
+        embeddings = self(batch.inputs)
+        total, scores = self._hooks.total_loss(batch, embeddings, self._objective)
         # A mean that lets NaN pass ignores weights.
         mean.update((total.detach() / max(batch.size, 1)).expand(batch.size))
         return total, embeddings, scores
-
-    def _twins_loss(self, batch: Batch) -> Tensor | float:
-        if isinstance(self.head, ResidualHead):
-            return self.head.twins_loss(batch, self.losses, self._regresses)
-        return 0
-
-    @property
-    def _regresses(self) -> bool:
-        return self.loss is LOSSES["least_squares"]
 
     @torch.no_grad()
     def _prepare_from(self, batch: Batch) -> None:
         """No datamodule gave the features, so take the first batch, or for SVR the first epoch."""
         assert batch.labels is not None and batch.label_vectors is not None
-        if isinstance(self.head, ResidualHead) and self.trunk is not None:
-            background = label_vectors_of(TextSpace(self.trunk.name), WORDS, {})
-            self.head.background = background.to(self.device)
-            self.head.prepare(batch.gathered(), hold_out=False)
+        if self.trunk is not None:
+            self._hooks.look_up(partial(label_vectors_of, TextSpace(self.trunk.name), words={}))
+            self._hooks.prepare(batch.gathered, hold_out=False)
         with torch.autocast(self.device.type, enabled=False):
             targets = batch.labels.float().clamp_min(0) @ batch.label_vectors.float()
             self._first_batches.append((self._features(batch.inputs).cpu(), targets.cpu()))

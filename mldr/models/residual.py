@@ -1,5 +1,6 @@
 """Mul-DR's head on a vision-language model: a residual on the image and on its regions."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,13 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from mldr.models.background import WORDS
 from mldr.models.competition import (
     SHARPNESS,
     background_penalty,
     image_evidence,
     region_evidence,
 )
-from mldr.models.data import Batch, BatchLoss, summed_loss
+from mldr.models.data import Batch, summed_loss
+from mldr.models.head_hooks import HeadHooks, Objective
 from mldr.models.heads import Head
 from mldr.models.label_terms import LabelTerms
 
@@ -64,7 +67,7 @@ class Residual(nn.Module):
         return units + branch(root * units) / root
 
 
-class ResidualHead(Residual):
+class ResidualHead(Residual, HeadHooks):
     """The residual, and what its training needs.
 
     Its `twin` learns alongside, from the images that have none of the `held_out` labels, to show
@@ -75,6 +78,7 @@ class ResidualHead(Residual):
     background: Tensor
     held_out: Tensor
     density: Tensor
+    reads_regions = True
     _FITTED = ("vectors", "background", "held_out", "density")
 
     def __init__(self, dim: int, hidden: int, dropout: float, labels: int = 0) -> None:
@@ -84,9 +88,17 @@ class ResidualHead(Residual):
             self.register_buffer(name, torch.empty(0), persistent=False)
         self.seen = SeenLabels()
 
+    def look_up(self, vectors_of: Callable[[Sequence[str]], Tensor]) -> None:
+        if not len(self.background):
+            self.background = vectors_of(WORDS)
+
+    def start_epoch(self) -> None:
+        self.seen = SeenLabels()
+
     @torch.no_grad()
-    def prepare(self, sample: Batch, hold_out: bool) -> None:
+    def prepare(self, draw: Callable[[], Batch], hold_out: bool) -> None:
         """Fit the biases to a sample of the training images, and choose the labels to hold out."""
+        sample = draw()
         assert sample.labels is not None and sample.label_vectors is not None
         self.vectors = sample.label_vectors.float()
         self.background = self.background.to(sample.inputs.device)
@@ -132,7 +144,7 @@ class ResidualHead(Residual):
             return region_evidence(labels, others, areas.float()).logits
 
     def total_loss(
-        self, batch: Batch, embeddings: Tensor, losses: BatchLoss, regresses: bool
+        self, batch: Batch, embeddings: Tensor, objective: Objective
     ) -> tuple[Tensor, Tensor]:
         """The loss, summed over the images, and their logits (images, labels).
 
@@ -143,9 +155,9 @@ class ResidualHead(Residual):
         same = vectors.shape == self.vectors.shape and vectors.allclose(self.vectors, atol=1e-3)
         biases = self.biases if same else self.biases.new_zeros(len(vectors))
         regions = None if batch.regions is None else self(batch.regions)
-        return self._loss(batch, (embeddings, regions), self.slope, biases, losses, regresses)
+        return self._loss(batch, (embeddings, regions), self.slope, biases, objective)
 
-    def twins_loss(self, batch: Batch, losses: BatchLoss, regresses: bool) -> Tensor:
+    def auxiliary_loss(self, batch: Batch, objective: Objective) -> Tensor:
         """The same sum for the twin. Every parameter has a part in it, which DDP waits for."""
         assert batch.labels is not None and batch.label_vectors is not None
         nothing = 0 * torch.stack([weight.sum() for weight in self.parameters()]).sum()
@@ -166,7 +178,7 @@ class ResidualHead(Residual):
             areas=None if batch.areas is None else batch.areas[rows],
         )
         moved, biases = (embeddings, regions), twin.biases[~held]
-        return nothing + self._loss(part, moved, twin.slope, biases, losses, regresses)[0]
+        return nothing + self._loss(part, moved, twin.slope, biases, objective)[0]
 
     def _loss(
         self,
@@ -174,8 +186,7 @@ class ResidualHead(Residual):
         moved: tuple[Tensor, Tensor | None],
         slope: Tensor,
         biases: Tensor,
-        losses: BatchLoss,
-        regresses: bool,
+        objective: Objective,
     ) -> tuple[Tensor, Tensor]:
         assert batch.label_vectors is not None
         logits = self.logits(batch.label_vectors.float(), *moved, batch.areas)
@@ -186,16 +197,14 @@ class ResidualHead(Residual):
             if start is not None and after is not None
         ]
         penalty = PULL * self.density * torch.cat(moves, 1).mean(1)[: batch.size].sum()
-        outputs, batch = (moved[0], batch) if regresses else (logits, batch.with_axes())
-        return summed_loss(losses, outputs, batch) + penalty, logits
+        outputs, batch = (moved[0], batch) if objective.regresses else (logits, batch.with_axes())
+        return summed_loss(objective.losses, outputs, batch) + penalty, logits
 
     def stored(self) -> dict[str, Any]:
-        """All that is not in the state dict, in plain types."""
         seen = {**vars(self.seen), "terms": self.seen.terms and vars(self.seen.terms)}
         return {"seen": seen, **{name: self.get_buffer(name) for name in self._FITTED}}
 
     def restore(self, stored: dict[str, Any]) -> None:
-        """The inverse of `stored`."""
         for name in self._FITTED:
             setattr(self, name, stored[name].to(self.slope.device))
         for residual in (self, self.twin):
