@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from mldr.utils.errors import MldrError, first_line
+
 log = logging.getLogger(__name__)
 
 _PRECISION_NAMES = {"32": "fp32", "32-true": "fp32", "16": "fp16", "16-mixed": "fp16-mixed"}
@@ -20,6 +22,16 @@ _lock, _restore, _inside = threading.Lock(), ExitStack(), 0
 def default_device() -> torch.device:
     """The machine's accelerator if it has one, or else the CPU."""
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def named_device(name: torch.device | str | None) -> torch.device:
+    """The device that a user has chosen, or else the default one."""
+    try:
+        return torch.empty(0, device=name or default_device()).device
+    except (AssertionError, RuntimeError) as error:
+        raise MldrError(
+            f"The device {name!r} cannot be used ({first_line(error)}). Choose cpu, cuda or mps."
+        ) from error
 
 
 def announce(

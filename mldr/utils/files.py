@@ -18,6 +18,7 @@ from mldr.utils.errors import MldrError
 
 log = logging.getLogger(__name__)
 
+PathLike = str | Path
 PARTIAL = ".partial"
 ABANDONED_SECONDS = 24 * 3600  # for a file whose writer is on another machine, or is not known
 _TEMPORARY = re.compile(rf"(?s)\..+?(?:\.([0-9a-f]{{8}})-(\d{{1,9}}))?\.[0-9a-f]{{12}}\{PARTIAL}")

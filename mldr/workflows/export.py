@@ -6,9 +6,7 @@ from pathlib import Path
 from mldr.features.preprocessing import ExtractionOptions
 from mldr.utils.errors import MldrError
 from mldr.utils.extras import require_extra
-from mldr.utils.files import check_output
-
-PathLike = str | Path
+from mldr.utils.files import PathLike, check_output
 
 
 def export(

@@ -3,10 +3,6 @@
 import copy
 import json
 import logging
-import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,10 +15,13 @@ from mldr.features.decode import REDUCING_GAP
 from mldr.utils import __version__
 from mldr.utils.errors import MldrError, first_line
 from mldr.utils.files import atomic
+from mldr.utils.quiet import quiet
 from mldr.workflows.tag_engine import Engine
 
 FORMAT = 1
 MAX_BYTES = 2_100_000_000  # of one file; protobuf's own limit is 2 GiB
+_LEVELS = dict.fromkeys(("torch.onnx", "onnxscript", "onnx_ir"), logging.ERROR)
+_NOISE = ("LeafSpec", "divide by zero")  # the second in folding a logit of 0
 _CPU = torch.device("cpu")
 
 
@@ -38,7 +37,7 @@ def write_onnx(path: Path, engine: Engine) -> None:
         )
     preprocessing = trunks[0].preprocessing
     pixels = torch.zeros(2, 3, preprocessing.size, preprocessing.size, dtype=torch.uint8)
-    with _quiet(), torch.no_grad():
+    with quiet(_LEVELS, _NOISE), torch.no_grad():
         try:
             traced = torch.export.export(
                 _Whole(engine), (pixels,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
@@ -114,20 +113,3 @@ def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bo
 def _all_true(values: Any) -> Any:
     """The exporter lacks this too. transformers' checks of a NaFlex tower's input use it."""
     return op.ReduceMin(values, keepdims=0)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        if not os.environ.get("MLDR_DEBUG"):
-            warnings.filterwarnings("ignore", ".*LeafSpec")
-            warnings.filterwarnings("ignore", "divide by zero")  # in folding a logit of 0
-            for logger in loggers:
-                logger.setLevel(logging.ERROR)
-        try:
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)

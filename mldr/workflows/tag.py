@@ -14,9 +14,9 @@ from mldr.datamodules.formats.options import TableOptions
 from mldr.features.preprocessing import ExtractionOptions
 from mldr.report.writers import Outputs
 from mldr.utils.errors import MldrError, require_positive
+from mldr.utils.files import PathLike
 from mldr.workflows.tagged import Tagged as Tagged
 
-PathLike = str | Path
 # The arguments whose fields are flags of the command.
 GROUPS: dict[str, type] = {
     "outputs": Outputs,

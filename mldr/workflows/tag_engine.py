@@ -30,8 +30,9 @@ from mldr.utils import distributed
 from mldr.utils.cache_rows import Rows
 from mldr.utils.devices import full_precision
 from mldr.utils.errors import MldrError
+from mldr.utils.files import PathLike
 from mldr.workflows.tag_inputs import TagInputs
-from mldr.workflows.tag_model import Arrays, PathLike, Wording, flag_for, open_model
+from mldr.workflows.tag_model import Arrays, Wording, flag_for, open_model
 
 _one_at_the_cache = threading.Lock()  # `distributed.alone` is the whole process's
 

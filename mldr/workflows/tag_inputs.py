@@ -13,12 +13,10 @@ from mldr.datamodules.formats.image_list import read_images
 from mldr.datamodules.formats.options import TableOptions
 from mldr.datamodules.formats.table import read_judgements, split_examples
 from mldr.report.writers import Outputs
-from mldr.utils.files import check_output
+from mldr.utils.files import PathLike, check_output
 from mldr.utils.memory import check_memory
 
 log = logging.getLogger(__name__)
-
-PathLike = str | Path
 
 
 class TagInputs(NamedTuple):

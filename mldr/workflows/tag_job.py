@@ -14,8 +14,7 @@ from mldr.datamodules.collection import Collection
 from mldr.datamodules.feature_set import FeatureSet
 from mldr.features.trunk import weights_digest
 from mldr.inference.tagging import storage
-from mldr.inference.tagging.records import DecisionRules, ImageFeatures, Vocabulary
-from mldr.inference.tagging.tagger import fit_tagger
+from mldr.inference.tagging.tagger import fit_adapted
 from mldr.report.writers import Outputs
 from mldr.utils import distributed
 from mldr.utils.devices import announce, default_device
@@ -123,10 +122,6 @@ def save_adapted(
     path: Path, evaluation: "ZeroShotEvaluation", model: "MulDR", checkpoint: Path
 ) -> None:
     """Save the tagger that the method `adapt` fits to an evaluation's target."""
-    given = evaluation.self_training.given
-    plain = ImageFeatures(given.embeddings, features=given.features)
-    words = Vocabulary(evaluation.target.names, given.label_vectors)
-    images, vocabulary, terms = given.tagging or (plain, words, None)
-    tagger = fit_tagger(images, vocabulary, DecisionRules(), terms=terms)[0]
+    tagger = fit_adapted(evaluation.self_training.given, evaluation.target.names)[0]
     about = {"checkpoint": str(checkpoint.resolve()), "weights": weights_digest(model)}
     storage.save_tagger(path, tagger, about)

@@ -20,11 +20,11 @@ from mldr.ops.large import large_tensor
 from mldr.spaces.encoders import CacheDir
 from mldr.utils.cache_rows import Rows
 from mldr.utils.errors import MldrError
+from mldr.utils.files import PathLike
 
 if TYPE_CHECKING:
     from mldr.models.muldr import MulDR
 
-PathLike = str | Path
 Arrays = Mapping[str, Rows]  # one trunk's "features", and any "regions" and "areas"
 
 

@@ -22,9 +22,10 @@ from mldr.spaces import open_space
 from mldr.spaces.encoders import CacheDir
 from mldr.spaces.fingerprint import check_space, label_vectors
 from mldr.utils.errors import MldrError, some_of
+from mldr.utils.files import PathLike
 from mldr.utils.text import fold
 from mldr.workflows.settings import stored_settings
-from mldr.workflows.tag_model import Arrays, PathLike, StockModel, Wording, map_rows
+from mldr.workflows.tag_model import Arrays, StockModel, Wording, map_rows
 
 
 def open_checkpoint(

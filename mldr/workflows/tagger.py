@@ -18,16 +18,14 @@ from mldr.datamodules.formats.options import TableOptions
 from mldr.features.memory import is_one_image
 from mldr.features.preprocessing import ExtractionOptions
 from mldr.inference.tagging.checks import checked_examples
-from mldr.utils.devices import default_device
-from mldr.utils.errors import MldrError, first_line, some_of
-from mldr.utils.files import check_output
+from mldr.utils.devices import named_device
+from mldr.utils.errors import MldrError, some_of
+from mldr.utils.files import PathLike, check_output
 from mldr.workflows.tag_engine import Engine, Outcome, TaggerSettings
 from mldr.workflows.tag_inputs import TagInputs, with_tables
 from mldr.workflows.tag_job import as_tagged
 from mldr.workflows.tag_model import flag_for
 from mldr.workflows.tagged import Tagged
-
-PathLike = str | Path
 
 
 class Tagger:
@@ -86,12 +84,7 @@ class Tagger:
         folder = options.cache_dir if cache_dir in (None, True, False) else str(cache_dir)
         options = replace(options, cache_dir=folder, strict=strict or options.strict)
         self._engine = engine = Engine(settings, options, cached=bool(cache_dir or folder))
-        try:
-            engine.device = torch.empty(0, device=device or default_device()).device
-        except (AssertionError, RuntimeError) as error:
-            raise MldrError(
-                f"The device {device!r} cannot be used ({first_line(error)}). Choose another."
-            ) from error
+        engine.device = named_device(device)
         engine.check_model()
         engine.fitted = engine.fitted and engine.fitted.to(engine.device)
         # All that loads on first use loads now, so that no call is slow and threads only read.

@@ -1,11 +1,9 @@
 """A Trainer that suits the launcher that started us, keeps quiet, and dies cleanly."""
 
 import logging
-import os
 import signal
 import socket
 import threading
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -23,6 +21,7 @@ from mldr.utils import distributed, lifeline
 from mldr.utils.devices import announce
 from mldr.utils.errors import MldrError, first_line
 from mldr.utils.launch import launched
+from mldr.utils.quiet import quiet
 from mldr.workflows.ranks import FailSoon, check_ranks, ending_together, environment_for
 
 DEFAULTS: dict[str, Any] = {
@@ -41,6 +40,10 @@ _NOISE = (
     *("available but not used", "`srun` command is available", "is multi-threaded, use of fork"),
     *("SWA is currently only supported every", "have no `val_dataloader`"),
 )
+_LEVELS = {
+    **dict.fromkeys(("pytorch_lightning", "lightning_fabric"), logging.ERROR),
+    "lightning_fabric.strategies.launchers": logging.INFO,  # it says so if a rank dies unheard
+}
 _PRECISIONS = ("32-true", "16-mixed", "bf16-mixed")
 
 
@@ -69,7 +72,7 @@ def open_trainer(
         settings.update(devices=launch.devices, num_nodes=launch.machines)
     if not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
         plugins += [LightningEnvironment()] if alone else environment_for(launch)
-    with _quiet(), distributed.alone() if alone else nullcontext():
+    with quiet(_LEVELS, _NOISE), distributed.alone() if alone else nullcontext():
         try:
             trainer = pl.Trainer(**{**settings, "plugins": plugins})
         except (MisconfigurationException, ValueError, TypeError) as error:
@@ -90,24 +93,6 @@ def open_trainer(
 
 def _listed(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list) else [value]
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    names = ("pytorch_lightning", "lightning_fabric", "lightning_fabric.strategies.launchers")
-    loggers = [logging.getLogger(name) for name in names]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        if not os.environ.get("MLDR_DEBUG"):
-            warnings.filterwarnings("ignore", f"(?s).*({'|'.join(_NOISE)})")
-            for logger in loggers:
-                logger.setLevel(logging.ERROR)
-            loggers[-1].setLevel(logging.INFO)  # it says so if a rank dies before it can speak
-        try:
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
 
 
 @contextmanager

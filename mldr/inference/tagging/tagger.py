@@ -105,11 +105,16 @@ def fit_terms(
 
 def adapt(given: MethodInput) -> Prediction[Tensor]:
     """The tagger as a method: Mul-DR's predictions, refined in the trunk's feature space."""
-    vocabulary = Vocabulary(list(map(str, range(len(given.label_vectors)))), given.label_vectors)
-    images = ImageFeatures(given.embeddings, features=given.features)
-    images, vocabulary, terms = given.tagging or (images, vocabulary, None)
-    tags = fit_tagger(images, vocabulary, DecisionRules(), terms=terms)[1]
+    tags = fit_adapted(given, list(map(str, range(len(given.label_vectors)))))[1]
     return Prediction(tags.labels, tags.scores)
+
+
+def fit_adapted(given: MethodInput, names: list[str]) -> tuple["FittedTagger", Tags]:
+    """The tagger that `adapt` fits, for labels of these names."""
+    images = ImageFeatures(given.embeddings, features=given.features)
+    plain = images, Vocabulary(names, given.label_vectors), None
+    images, vocabulary, terms = given.tagging or plain
+    return fit_tagger(images, vocabulary, DecisionRules(), terms=terms)
 
 
 @dataclass(frozen=True, eq=False)

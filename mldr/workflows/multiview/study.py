@@ -31,7 +31,7 @@ from mldr.report.multiview_tables import Findings, mean_findings, summary, write
 from mldr.report.results import Results
 from mldr.spaces import open_space
 from mldr.utils.config import write_config
-from mldr.utils.devices import announce, default_device
+from mldr.utils.devices import announce, named_device
 from mldr.utils.errors import MldrError, some_of
 from mldr.utils.files import check_output, data_root, locate
 from mldr.utils.progress import progress
@@ -169,7 +169,7 @@ def features_of(part: Part) -> Tensor:
 
 def _with_features(task: Task, options: Options) -> Task:
     """The task with features in both parts, less any unreadable images."""
-    parts, trunk, device = [task.auxiliary, task.target], None, _device(options.device)
+    parts, trunk, device = [task.auxiliary, task.target], None, named_device(options.device)
     if any(part.collection.features is None for part in parts):
         trunk = load_trunk(options.model.trunk, options.model.image_size)
         announce(device, Runner(trunk, device, options.data.extraction.precision).precision)
@@ -187,13 +187,6 @@ def _with_features(task: Task, options: Options) -> Task:
     return replace(
         task, auxiliary=parts[0].of_classes(np.unique(parts[0].classes)), target=parts[1]
     )
-
-
-def _device(name: str | None) -> torch.device:
-    try:
-        return torch.empty(0, device=name or default_device()).device
-    except (RuntimeError, AssertionError) as error:
-        raise MldrError(f"There is no device {name!r} here. Give cpu, cuda or mps.") from error
 
 
 def _measure(
