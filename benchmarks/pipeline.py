@@ -140,7 +140,8 @@ def bf16(options: argparse.Namespace, scratch: Path) -> Table:
         truth = torch.from_numpy(sample.truth == 1)
         before, after = (micro_f1(torch.from_numpy(x.labels), truth) for x in (exact, halved))
         cosines = torch.cosine_similarity(*(torch.tensor(x.embeddings) for x in (exact, halved)))
-        figures = f"{before:.4f}", f"{after:.4f}", f"{after - before:+.4f}"
+        error = _standard_error(exact.labels, halved.labels, truth)
+        figures = f"{before:.4f}", f"{after:.4f}", f"{after - before:+.4f} ± {error:.4f}"
         same = _same(exact.labels, halved.labels)
         yield name, *truth.shape, *figures, same, f"{cosines.min():.4f}"
 
@@ -233,6 +234,15 @@ def _samples(options: argparse.Namespace) -> Iterator[tuple[str, Collection]]:
         whole = read_source(name, options.data_dir)
         rows = np.random.default_rng(0).permutation(len(whole))[: options.images]
         yield name, whole.take(sorted(rows, key=[*map(str, whole.paths)].__getitem__))
+
+
+def _standard_error(first: np.ndarray, second: np.ndarray, truth: Tensor) -> float:
+    """Of the difference in micro-F1, by a paired bootstrap over the images."""
+    changes = []
+    for rows in np.random.default_rng(0).integers(len(truth), size=(1000, len(truth))):
+        before, after = (micro_f1(torch.from_numpy(x[rows]), truth[rows]) for x in (first, second))
+        changes.append(after - before)
+    return float(np.std(changes))
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> str:
