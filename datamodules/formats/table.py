@@ -74,20 +74,8 @@ def _read(
     check_table(path, takes_all=not names)
     if structured := read_known(path, options):
         return structured
-    rows = cells.read_rows(path, options.encoding, lambda c: fold(c) in known or is_image(c))
-    data = [(n, row) for n, (_, row) in enumerate(rows) if not IMAGES.fullmatch(fold(row[0]))]
-    named = ((n, r) for test in (is_file_name, is_image) for n, r in data if any(map(test, r)))
-    starts = (n for n, row in named if any(row[1:]) or is_image(row[0]))  # a title may name a file
-    table = cells.find_table(path, rows, next(starts, 1), lambda c: is_file_name(c) or is_image(c))
-    if len(table.header) == 1:
-        raise MldrError(f"{path} has one column. Give the images and the labels their own.")
-    table.header[:] = [_wanted(heading, known) for heading in table.header]
-    image = table.choose(_image_columns(table, known, is_image), "image", options.image_column)
-    is_short = not table.header[-1] and all(table.column(-1))
-    if is_short and image == 0 and not IMAGES.fullmatch(fold(table.header[0])):
-        table.header[:] = ["", *table.header[:-1]]  # R gives the rows' names no heading
+    table, image = _find_images(path, known, is_image, options)
     keys = {i: fold(heading) for i, heading in enumerate(table.header) if i != image}
-    table.rows[:] = [r for r in table.rows if r[1][image] or not max(r[1]).isdigit()]  # totals
     flags = [i for i in keys if holds_marks(table.column(i))]
     scored = [tidy(heading[6:]) for heading in table.header if heading.startswith("score:")]
     is_ours = bool(scored) and "labels" in table.header and not set(keys.values()) <= known
@@ -125,6 +113,27 @@ def _read(
     listed = sorted({name for claim in claims for name in claim[1]} - {*headings, *{"?"} - known})
     found, lines = headings + scored * is_ours + listed, [line for line, _ in table.rows]
     return Annotations(path, path.parent, found, claims, not is_ours, lines)
+
+
+def _find_images(
+    path: Path, known: Set[str], is_image: Test, options: TableOptions
+) -> tuple[Table, int]:
+    """The table that starts above the first row with an image, and its column of images."""
+    rows = cells.read_rows(path, options.encoding, lambda c: fold(c) in known or is_image(c))
+    data = [(n, row) for n, (_, row) in enumerate(rows) if not IMAGES.fullmatch(fold(row[0]))]
+    named = ((n, r) for test in (is_file_name, is_image) for n, r in data if any(map(test, r)))
+    starts = (n for n, row in named if any(row[1:]) or is_image(row[0]))  # a title may name a file
+    table = cells.find_table(path, rows, next(starts, 1), lambda c: is_file_name(c) or is_image(c))
+    if len(table.header) == 1:
+        raise MldrError(f"{path} has one column. Give the images and the labels their own.")
+    table.header[:] = [_wanted(heading, known) for heading in table.header]
+    image = table.choose(_image_columns(table, known, is_image), "image", options.image_column)
+    first, ends = fold(table.header[0]), (table.column(1), table.column(-1))
+    is_short = image == 0 and not (IMAGES.fullmatch(first) or table.header[-1]) and all(ends[1])
+    if is_short and (LABELS.fullmatch(first) or any(map(holds_marks, ends))):  # no unquoted lists
+        table.header[:] = ["", *table.header[:-1]]  # R gives the rows' names no heading
+    table.rows[:] = [r for r in table.rows if r[1][image] or not max(r[1]).isdigit()]  # totals
+    return table, image
 
 
 def _wanted(heading: str, known: Set[str]) -> str:

@@ -216,6 +216,11 @@ def test_without_a_header_the_mark_after_the_file_parts_the_columns(table, betwe
     assert judged(table(text)) == TRUTH
 
 
+def test_lists_that_all_run_past_the_header_are_not_rs_rows(table):
+    assert judged(table("Bild,tags\n1.jpg,sea,sand dunes\n2.jpg,sea,cat\n"))[:2] == [[1, 1], [1, 0]]
+    assert judged(table('"tags"\n"1.jpg" "sea"\n"2.jpg" "sand dunes"\n'))[:2] == [[1, 0], [0, 1]]
+
+
 @pytest.mark.parametrize("heading", ["label_sea", "has sea", "tag:sea", "sea|ocean"])
 def test_a_heading_may_say_more_than_its_label(table, heading):
     assert judged(table(CLEAN.replace("sea", heading))) == TRUTH
