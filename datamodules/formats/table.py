@@ -124,7 +124,8 @@ def _find_images(
     named = ((n, r) for test in (is_file_name, is_image) for n, r in data if any(map(test, r)))
     starts = (n for n, row in named if any(row[1:]) or is_image(row[0]))  # a title may name a file
     table = cells.find_table(path, rows, next(starts, 1), lambda c: is_file_name(c) or is_image(c))
-    if len(table.header) == 1:
+    torn = (r for _, r in rows[:200] if any(map(is_file_name, r[1:])) and not any(map(is_image, r)))
+    if len(table.header) == 1 or any(is_image(" ".join(r)) for r in torn):  # names with spaces
         raise MldrError(f"{path} has one column. Give the images and the labels their own.")
     table.header[:] = [_wanted(heading, known) for heading in table.header]
     image = table.choose(_image_columns(table, known, is_image), "image", options.image_column)

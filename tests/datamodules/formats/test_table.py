@@ -221,6 +221,14 @@ def test_lists_that_all_run_past_the_header_are_not_rs_rows(table):
     assert judged(table('"tags"\n"1.jpg" "sea"\n"2.jpg" "sand dunes"\n'))[:2] == [[1, 0], [0, 1]]
 
 
+def test_the_spaces_in_a_column_of_file_names_part_no_columns(table):
+    ids = ["a.jpg", "at the sea.jpg"]
+    with pytest.raises(MldrError, match="has one column"):
+        read_judgements(table("path\na.jpg\nat the sea.jpg\n"), ids, NAMES)
+    path = table("label,path\nsea,photos/at the sea.jpg\n")
+    assert read_judgements(path, ids, NAMES).tolist() == [[-1, -1], [1, 0]]
+
+
 @pytest.mark.parametrize("heading", ["label_sea", "has sea", "tag:sea", "sea|ocean"])
 def test_a_heading_may_say_more_than_its_label(table, heading):
     assert judged(table(CLEAN.replace("sea", heading))) == TRUTH
