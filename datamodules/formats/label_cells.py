@@ -100,7 +100,7 @@ def _parts(table: Table, name: str, known: Set[str], is_bare: bool) -> list[str]
         line = next((n for n, cells in table.rows if name in tidy(" ".join(cells))), "?")
         advice = "Put ; between labels, and give `separator` (--separator) as ';'."
         raise MldrError(f"{table.path}, line {line}: is {name!r} one label or several? {advice}")
-    return [name]
+    return [re.sub(r"""^(["'])([^"']+)\1$""", r"\2", name)]  # PostgreSQL quotes only phrases
 
 
 def _split(cell: str, known: Set[str]) -> list[str]:

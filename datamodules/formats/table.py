@@ -32,6 +32,7 @@ _SHARE = re.compile(r"0([.,]\d+)?")
 _ASIDE = re.compile(
     rf"{COUNTER.pattern}|k?fold|split|is ?(valid|val|train|test|crowd)|annotator|(num|n) \w+|total"
     r"|reviewed|checked|verified|flagged|rating|difficult|truncated|occluded|bbox .+|[xy] ?m(in|ax)"
+    r"|\w+ count|(human )?annotated|unlabell?ed"
 )
 
 

@@ -122,6 +122,11 @@ SAME = {
     "a row a label": lists("sea", "", "sand dunes") + "1.jpg,sand dunes\n",
     "a row a verdict": "image,label,present\n1.jpg,sea,1\n1.jpg,sand dunes,1\n2.jpg,sea,0\n"
     "2.jpg,sand dunes,0\ncafé.jpg,sea,0\ncafé.jpg,sand dunes,1\n",
+    "PostgreSQL's arrays": lists('"{sea,""sand dunes""}"', "{}", '"{""sand dunes""}"'),
+    "Roboflow's unlabelled": "filename, Unlabeled, sea, sand dunes\n"
+    "1.jpg, 0, 1, 1\n2.jpg, 1, 0, 0\ntrip/café.jpg, 0, 0, 1\n",
+    "counts and who annotated": "path,region_count,human-annotated,sea,sand dunes\n"
+    "1.jpg,1,yes,1,1\n2.jpg,0,no,0,0\ntrip/café.jpg,1,yes,0,1\n",
     "JSON Lines": records({"labels": NAMES}, {"labels": None}, {"labels": "sand dunes"}),
     "JSON Lines of flags": records(*(dict(zip(NAMES, map(bool, r), strict=True)) for r in TRUTH)),
     "nested flags": records(*({"labels": dict(zip(NAMES, r, strict=True))} for r in TRUTH)),
