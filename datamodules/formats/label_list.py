@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 MAX_LENGTH = 300
 _HEADING = re.compile(r"(label|tag|keyword|class|categor(y|ies))( ?names?|e?s)?|(display ?)?names?")
 _NUMBERS = re.compile(r"(.+ |class|label)?(id|index)")
-_BULLET = re.compile(r"([-*•]|\d+[.):]|\d+(?=\t))\s+")
+_BULLET = re.compile(r"([-*•]|\d+[.):]|\d+(?=\t))\s+(\[[ xX]\]\s+)?")
 _QUOTED = r""""(?:[^"]|"")*"|“[^”]*”|'[^']*'|‘[^’]*’"""
 _FILE = re.compile(r"(?i)(?!.*[,;|])(\S+\.[a-z]{2,5}|.*\.(txt|csv|xlsx)|(\.*|~|[a-z]:)[\\/].*)")
 
@@ -105,7 +105,8 @@ def _table_items(path: Path, options: TableOptions, marks: str = "\t;,") -> list
         return [cell for _, cells in rows for cell in cells]
     is_headed = options.label_column or (_NUMBERS.fullmatch(top[0][1]) and rows[-1][1][0].isdigit())
     first = next((n for n, key in top if _HEADING.fullmatch(key)), bool(is_headed))
-    table = find_table(path, rows, first or rows[0][1] in (["0"], ["", "0"]), bool)  # pandas' 0
+    is_vector = rows[0][1] in (["0"], ["", "0"], ["", "x"])  # as pandas and R head one
+    table = find_table(path, rows, first or is_vector, bool)
     if first > 1 and len(table.header) == 1:
         logger.warning("%s: the lines down to %r are taken as a heading", path, table.header[0])
     keys = dict(enumerate(map(fold, table.header)))

@@ -27,7 +27,9 @@ _NAMES = (
     *("label name", "labelname", "class name", "classname", "category", "tag", "readable"),
 )
 _FIELDS = {"id", "index", "color", "colour", "synonyms", "aliases", "description", "supercategory"}
+_PLACEHOLDER = re.compile(r"_+(ignore|background)_+|\?{3}|Clear Label")
 _LINES = (
+    r'(?P<code>\d+)(?:\s+[\d.]+){6}\s+(?P<name>".+")',  # ITK-SNAP's descriptions
     rf"(?P<code>n\d{{8}} \d+|{_CODE}|\d+)(?:[.):,;]?\s+|[:,;])(?P<name>.+)",
     rf"(?P<name>.+?)(?:\s*[:,;=]\s*|\s+)(?P<code>\d+|{_CODE})",
     r"(?P<name>[^:]+):(?P<code>[\d,]*):[^:]*:[^:]*",  # CVAT's labelmap.txt
@@ -62,7 +64,11 @@ def names_in_document(content: Any, path: Path) -> list[Any]:
 
 
 def names_in_text(text: str) -> list[str] | None:
-    """The names in a list as Python, TensorFlow, Lightroom or Label Studio has it, if it is one."""
+    """The names in a list as Python, R, TensorFlow, Lightroom or Label Studio has it, if any."""
+    if re.fullmatch(r'(\s*\[\d+\]( +"[^"]*")+)+\s*', text):
+        return re.findall(r'"([^"]*)"', text)
+    if re.fullmatch(r"\s*#\w+ +#\w+(\s+#\w+)*\s*", text):  # hashtags
+        return re.findall(r"\w+", text)
     if code := re.fullmatch(r"""(?s)\s*\w+ *= *[\[(](\s*["'].*)[\])];?\s*""", text):
         return [name for _, name in re.findall(r"""(["'])(.*?)\1""", code[1])]
     if re.search(r"(?m)^\t+\{.+\}$|^\t*\[.+\]\n\t", text):  # {a synonym}, [only a heading]
@@ -100,7 +106,7 @@ def names_in_lines(lines: list[str], path: Path) -> list[str] | None:
 
 def bare_names(names: list[str]) -> list[str]:
     """Without placeholders such as labelme's `__ignore__`, or a prefix as in CUB and Places."""
-    names = [name for name in names if not re.fullmatch(r"_+(ignore|background)_+|\?{3}", name)]
+    names = [name for name in names if not _PLACEHOLDER.fullmatch(name)]
     bare = [re.sub(r"^(\d{3}\.(?=\D)|/[a-z]/)", "", name) for name in names]
     return bare if all(map(str.__ne__, bare, names)) else names
 

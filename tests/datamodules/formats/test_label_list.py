@@ -108,6 +108,11 @@ OTHERS = {
     "ilsvrc.txt": "n00000001 1 dog\nn00000002 2 hot dog\n",
     "lightroom.txt": "[Things]\n\t{stuff}\n\tdog\n\t\thot dog\n",
     "classes.py": "CLASSES = (\n    'dog',\n    'hot dog',\n)\n",
+    "r.csv": '"","x"\n"1","dog"\n"2","hot dog"\n',
+    "printed.txt": '[1] "dog"    \n[2] "hot dog"\n',
+    "tasks.md": "# Labels\n\n- [ ] dog\n- [x] hot dog\n",
+    "itk-snap.txt": '####\n# IDX -R-\n  0  0  0  0   0  0  0  "Clear Label"\n'
+    '  1  255  0  0   1  1  1  "dog"\n  5  0  9  0   0.5  1  1  "hot dog"\n',
     "table.md": "| id | name |\n|---|---|\n| 0 | dog |\n| 1 | hot dog |\n",
     "tabs.txt": "Idx\tRatio\tName\n1\t0.15\tdog\n2\t0.1\thot dog\n",
 }
@@ -117,6 +122,11 @@ OTHERS = {
 def test_other_programs_lists_give_their_names_alone(name):
     Path(name).write_text(OTHERS[name])
     assert read_labels(name) == [Label("dog"), Label("hot dog")]
+
+
+def test_a_line_of_hashtags_is_a_list():
+    Path("tags.txt").write_text("#sea #sand_dunes\n#café\n", "utf-8")
+    assert read_labels("tags.txt") == [Label("sea"), Label("sand_dunes"), Label("café")]
 
 
 @pytest.mark.parametrize("text", ["4 wheel drive\n7 up", "zone 1\nzone 2", "1999\n2005", "1 way"])
