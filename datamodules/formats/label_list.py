@@ -14,7 +14,7 @@ from mldr.datamodules.formats.known import format_of, read_known
 from mldr.datamodules.formats.options import TableOptions, with_options
 from mldr.utils.errors import MldrError
 from mldr.utils.limits import check_size
-from mldr.utils.text import fold, read_text, tidy
+from mldr.utils.text import fold, read_bytes, read_text, tidy
 
 logger = logging.getLogger(__name__)
 
@@ -47,16 +47,21 @@ def read_labels(
     else:
         items = _split_line(given) if isinstance(given, str) else _items(given)
     labels: dict[str, Label] = {}
+    nested = []
     for words in filter(None, ([*filter(None, map(tidy, item.split("|")))] for item in items)):
         if len(longest := max(words, key=len)) > MAX_LENGTH:
             cause = f"{longest[:40]!r}... is past the limit of {MAX_LENGTH} characters for a label"
             raise MldrError(f"{where}: {cause}. Put commas or line breaks between labels.")
         name, synonyms = labels.get(fold(words[0]), Label(words[0]))
+        if synonyms and words[1:] and words[1] not in synonyms:  # as in darktable's hierarchy
+            nested.append((words[1], name))
         others = (word for word in (*synonyms, *words[1:]) if fold(word) != fold(name))
         labels[fold(name)] = Label(name, tuple(dict.fromkeys(others)))
         check_size(labels=len(labels))
     if not labels:
         raise MldrError(f'{where} is empty. Give labels such as "sea, sunset, sand dunes".')
+    if nested:
+        logger.warning("%s: %r is read as a synonym of %r, not as a label", where, *nested[0])
     return list(labels.values())
 
 
@@ -106,6 +111,7 @@ def _table_items(path: Path, options: TableOptions, marks: str = "\t;,") -> list
     is_headed = options.label_column or (_NUMBERS.fullmatch(top[0][1]) and rows[-1][1][0].isdigit())
     first = next((n for n, key in top if _HEADING.fullmatch(key)), bool(is_headed))
     is_vector = rows[0][1] in (["0"], ["", "0"], ["", "x"])  # as pandas and R head one
+    is_vector |= rows[0][1] == ["x"] and read_bytes(path).startswith(b'"x"')  # R quotes it
     table = find_table(path, rows, first or is_vector, bool)
     if first > 1 and len(table.header) == 1:
         logger.warning("%s: the lines down to %r are taken as a heading", path, table.header[0])
@@ -115,7 +121,8 @@ def _table_items(path: Path, options: TableOptions, marks: str = "\t;,") -> list
     last = max((i for i in keys if keys[i]), default=0)  # unquoted synonyms run on past the header
     more = [i for i in keys if keys[min(i, last)].startswith(("synonym", "alias"))]
     named = [i for i in texts if _HEADING.fullmatch(keys[i]) and (table.header[-1] or last in more)]
-    column = table.choose(named or texts or [max(keys)], "label", options.label_column)
+    texts = [i for i in texts if i not in more] or [max({*keys} - {*more} or keys)]
+    column = table.choose(named or texts, "label", options.label_column)
     items = ([r[column], *(re.sub("[,;]", "|", r[i]) for i in more)] for _, r in table.rows)
     lines = ["|".join(words) for words in items if words[0]]
     return (len(keys) == 1 and label_maps.names_in_lines(lines, path)) or lines

@@ -109,6 +109,7 @@ OTHERS = {
     "lightroom.txt": "[Things]\n\t{stuff}\n\tdog\n\t\thot dog\n",
     "classes.py": "CLASSES = (\n    'dog',\n    'hot dog',\n)\n",
     "r.csv": '"","x"\n"1","dog"\n"2","hot dog"\n',
+    "r, no row names.csv": '"x"\n"dog"\n"hot dog"\n',
     "printed.txt": '[1] "dog"    \n[2] "hot dog"\n',
     "tasks.md": "# Labels\n\n- [ ] dog\n- [x] hot dog\n",
     "itk-snap.txt": '####\n# IDX -R-\n  0  0  0  0   0  0  0  "Clear Label"\n'
@@ -122,6 +123,24 @@ OTHERS = {
 def test_other_programs_lists_give_their_names_alone(name):
     Path(name).write_text(OTHERS[name])
     assert read_labels(name) == [Label("dog"), Label("hot dog")]
+
+
+def test_a_first_label_may_be_rs_heading():
+    Path("marks.csv").write_text("x\ncircle\n")
+    assert read_labels("marks.csv") == [Label("x"), Label("circle")]
+
+
+def test_synonyms_do_not_stand_in_for_missing_names():
+    Path("labels.csv").write_text("name,synonyms\n,ocean\n,dunes\n")
+    with pytest.raises(MldrError, match=r"labels\.csv is empty"):
+        read_labels("labels.csv")
+
+
+def test_a_hierarchy_with_bars_is_warned_of(caplog):
+    read_labels("sea|ocean, sky|heavens")
+    assert not caplog.text
+    read_labels("nature|sea, nature|sky")
+    assert "'sky' is read as a synonym of 'nature'" in caplog.text
 
 
 def test_a_line_of_hashtags_is_a_list():
