@@ -130,12 +130,18 @@ def _find_images(
         raise MldrError(f"{path} has one column. Give the images and the labels their own.")
     table.header[:] = [_wanted(heading, known) for heading in table.header]
     image = table.choose(_image_columns(table, known, is_image), "image", options.image_column)
-    first, ends = fold(table.header[0]), (table.column(1), table.column(-1))
-    is_short = image == 0 and not (IMAGES.fullmatch(first) or table.header[-1]) and all(ends[1])
-    if is_short and (LABELS.fullmatch(first) or any(map(holds_marks, ends))):  # no unquoted lists
-        table.header[:] = ["", *table.header[:-1]]  # R gives the rows' names no heading
+    if image == 0 and _has_row_names(table):
+        table.header[:] = ["", *table.header[:-1]]
     table.rows[:] = [r for r in table.rows if r[1][image] or not max(r[1]).isdigit()]  # totals
     return table, image
+
+
+def _has_row_names(table: Table) -> bool:
+    """Whether the header is short because R heads no row names, and not because lists run on."""
+    first = fold(table.header[0])
+    if IMAGES.fullmatch(first) or table.header[-1] or not all(last := table.column(-1)):
+        return False
+    return bool(LABELS.fullmatch(first)) or holds_marks(table.column(1)) or holds_marks(last)
 
 
 def _wanted(heading: str, known: Set[str]) -> str:
