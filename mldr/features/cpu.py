@@ -21,6 +21,10 @@ def tune_transformer(tower: Any, dtype: torch.dtype = torch.float32) -> None:
     """Change a frozen tower of transformers, on the CPU, to its fastest kernels for `dtype`."""
     found = torch.cpu.get_capabilities()
     is_amd = str(found.get("cpu_name")).startswith("AMD")
+    if tower.config.hidden_act == "gelu_pytorch_tanh":
+        for name, _ in list(tower.named_modules()):
+            if name.endswith("mlp.activation_fn"):
+                tower.set_submodule(name, _InPlaceGelu())
     if dtype == torch.bfloat16:
         if not found.get("amx_bf16"):  # the fused kernel has fast bf16 only through AMX
             tower.set_attn_implementation("eager")
@@ -54,6 +58,13 @@ def _replace_linear(
         is_chosen = ".layers." in name and name.endswith(ends)
         if is_chosen and type(layer) is nn.Linear and layer.bias is not None:
             tower.set_submodule(name, kind(layer))
+
+
+class _InPlaceGelu(nn.Module):
+    """Fresh memory for the widest tensor of each block costs more than the function does."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.ops.aten.gelu_(inputs, approximate="tanh")
 
 
 class _ExactBiasLinear(nn.Module):

@@ -89,3 +89,15 @@ def test_the_kernels_for_an_amd_cpu_change_nothing(siglip, monkeypatch):
         assert any(getattr(x, "weight", expected).is_mkldnn for x in siglip.modules()) == is_wide
     with torch.no_grad():
         torch.testing.assert_close(siglip(pixels), expected)
+
+
+@torch.no_grad()
+def test_gelu_in_place_changes_no_bit(siglip, monkeypatch):
+    pretend(monkeypatch)
+    pixels = torch.randint(256, (2, 3, 40, 40), generator=torch.Generator().manual_seed(0)).byte()
+    expected = siglip(pixels)
+    siglip.tune_for_cpu(torch.float32)
+    assert torch.equal(siglip(pixels), expected)
+    inputs = torch.randn(3)
+    activations = [x for name, x in siglip.named_modules() if name.endswith("activation_fn")]
+    assert activations and all(activation(inputs) is inputs for activation in activations)
