@@ -1,5 +1,6 @@
 """What this CPU computes fastest, and transformers that are set to use it."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_STREAM = re.compile(r"embeddings\.|pre_layrnorm|layer_norm\d|post_layernorm|exact_bias")
+_STREAM = re.compile(r"embeddings\.|pre_layrnorm|layer_norm\d|post_layernorm|late_bias")
+_SLOPE = math.sqrt(8 / math.pi)
+_PIECE = 2**16  # floats for each thread, which stay in its core's cache
 
 
 def has_bf16() -> bool:
@@ -32,8 +35,8 @@ def tune_transformer(tower: Any, dtype: torch.dtype = torch.float32) -> None:
         return
     tower.to(dtype)
     is_wide = found.get("avx512_f") and torch.backends.mkldnn.is_available()
-    if dtype == torch.float32 and is_amd and is_wide:
-        _replace_linear(tower, _OneDnnLinear)
+    if dtype == torch.float32:
+        _replace_linear(tower, _OneDnnLinear if is_amd and is_wide else _LateBiasLinear)
 
 
 def _multiply_in_bf16(tower: nn.Module) -> None:
@@ -41,7 +44,7 @@ def _multiply_in_bf16(tower: nn.Module) -> None:
 
     A rounded bias or norm shifts every patch the same way, so its error does not average out.
     """
-    _replace_linear(tower, _ExactBiasLinear, ("out_proj", "fc2"))
+    _replace_linear(tower, _LateBiasLinear, ("out_proj", "fc2"))
     for name, parameter in tower.named_parameters():
         if not _STREAM.search(name):
             parameter.data = parameter.data.bfloat16()
@@ -61,21 +64,32 @@ def _replace_linear(
 
 
 class _InPlaceGelu(nn.Module):
-    """Fresh memory for the widest tensor of each block costs more than the function does."""
+    """GELU's tanh form, as x · sigmoid(√(8/π) · (x + 0.044715 x³)): torch's tanh is slower.
+
+    Fresh memory for the widest tensor of each block would cost more than the function does.
+    """
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.aten.gelu_(inputs, approximate="tanh")
+        if inputs.dtype != torch.float32:  # each step would be rounded
+            return torch.ops.aten.gelu_(inputs, approximate="tanh")
+        slope = inputs.new_tensor(_SLOPE)
+        for x in inputs.view(-1).split(_PIECE * torch.get_num_threads()):
+            x.mul_(slope.addcmul(x, x, value=0.044715 * _SLOPE).mul_(x).sigmoid_())
+        return inputs
 
 
-class _ExactBiasLinear(nn.Module):
-    """Adds a float32 bias after the product has been rounded."""
+class _LateBiasLinear(nn.Module):
+    """Adds its float32 bias to the finished product.
+
+    torch starts from a copy of the bias for each row, which is slower, and in bf16 rounds it.
+    """
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self.weight, self.exact_bias = layer.weight, layer.bias
+        self.weight, self.late_bias = layer.weight, layer.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return functional.linear(inputs, self.weight).float().add_(self.exact_bias)
+        return functional.linear(inputs, self.weight).float().add_(self.late_bias)
 
 
 class _OneDnnLinear(nn.Module):

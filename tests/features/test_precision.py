@@ -1,4 +1,4 @@
-"""bf16 by default, where the CPU has it."""
+"""The kernels for a CPU, and bf16 by default where it has that."""
 
 import pytest
 import torch
@@ -80,24 +80,39 @@ def test_bf16_rounds_nothing_that_shifts_or_scales_the_stream(siglip):
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-def test_the_kernels_for_an_amd_cpu_change_nothing(siglip, monkeypatch):
+@pytest.mark.parametrize("is_wide", [False, True])  # with AVX2 alone, MKL is the faster
+def test_the_kernels_for_an_amd_cpu_change_nothing(siglip, monkeypatch, is_wide):
     pixels = torch.randint(256, (2, 3, 40, 40), generator=torch.Generator().manual_seed(0)).byte()
     expected = siglip(pixels)
-    for is_wide in (False, True):  # with AVX2 alone, MKL is the faster
-        pretend(monkeypatch, cpu_name="AMD EPYC", avx512_f=is_wide)
-        cpu.tune_transformer(siglip.network)
-        assert any(getattr(x, "weight", expected).is_mkldnn for x in siglip.modules()) == is_wide
+    pretend(monkeypatch, cpu_name="AMD EPYC", avx512_f=is_wide)
+    cpu.tune_transformer(siglip.network)
+    assert any(getattr(x, "weight", expected).is_mkldnn for x in siglip.modules()) == is_wide
     with torch.no_grad():
         torch.testing.assert_close(siglip(pixels), expected)
 
 
-@torch.no_grad()
-def test_gelu_in_place_changes_no_bit(siglip, monkeypatch):
+@pytest.mark.parametrize("kind", ["clip", "siglip", "siglip2"])
+def test_the_float32_kernels_give_the_stock_towers_features(tmp_path, monkeypatch, kind):
     pretend(monkeypatch)
-    pixels = torch.randint(256, (2, 3, 40, 40), generator=torch.Generator().manual_seed(0)).byte()
-    expected = siglip(pixels)
-    siglip.tune_for_cpu(torch.float32)
-    assert torch.equal(siglip(pixels), expected)
-    inputs = torch.randn(3)
+    save_language_model(tmp_path, kind)
+    trunk, seed = load_language_trunk(str(tmp_path)), torch.Generator().manual_seed(0)
+    pixels = torch.randint(256, (2, 3, *[trunk.preprocessing.size] * 2), generator=seed).byte()
+    with torch.no_grad():
+        for name, parameter in trunk.named_parameters():
+            if name.endswith("bias"):  # they start at zero
+                parameter.normal_(std=0.1, generator=seed)
+        torch.testing.assert_close(Runner(trunk, CPU, 32)(pixels)["features"], trunk(pixels))
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-6), (torch.bfloat16, 0)])
+def test_gelu_is_torchs_and_takes_no_new_memory(siglip, monkeypatch, dtype, error):
+    monkeypatch.setattr(cpu, "_PIECE", 7)
+    siglip.tune_for_cpu(dtype)
     activations = [x for name, x in siglip.named_modules() if name.endswith("activation_fn")]
-    assert activations and all(activation(inputs) is inputs for activation in activations)
+    assert activations
+    for activation in activations:
+        extremes = torch.tensor([-1e30, -1e4, 1e4, 1e30])
+        inputs = torch.cat([torch.linspace(-12, 12, 996), extremes]).view(2, 5, -1).to(dtype)
+        expected = torch.nn.functional.gelu(inputs, approximate="tanh")
+        assert activation(inputs) is inputs
+        torch.testing.assert_close(inputs, expected, rtol=error, atol=error)
