@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -117,8 +118,10 @@ class Pipeline:
                 self._fall_back(*encoded[row])
         if ready := {file.digest: file.image for file in files if isinstance(file.image, Tensor)}:
             new += ready
-            parts.append(torch.stack(list(ready.values())).to(self.device))
-        batch = FileBatch(files, new, torch.cat(parts) if new else None)
+            # torch would start a second team of OpenMP threads here. With more threads than
+            # cores, the trunk's own go to sleep after each operation, and have to be woken.
+            parts.append(torch.from_numpy(np.stack([*ready.values()])).to(self.device))
+        batch = FileBatch(files, new, torch.cat(parts) if parts[1:] else next(iter(parts), None))
         for file in files:
             file.image = None
         if self.stream:

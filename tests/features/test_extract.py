@@ -1,7 +1,9 @@
 import logging
 import os
 import shutil
+import sys
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -234,3 +236,19 @@ def test_mistakes(paths):
         features(paths, batch_size=-1)
     with pytest.raises(MldrError, match="cannot take new features"):
         features(paths, cache_dir=paths[0])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
+def test_reading_starts_no_second_team_of_torchs_threads(tmp_path):
+    def foreign():
+        return len([*Path("/proc/self/task").iterdir()]) - threading.active_count()
+
+    reader = pipeline.Pipeline(Preprocessing(224), set(), torch.device("cpu"), False)
+    paths, usual = write_pictures(tmp_path, 12), torch.get_num_threads()
+    torch.set_num_threads(16)
+    try:
+        before = foreign()
+        during = [foreign() for _ in reader.batches(paths, 4, 2)]
+    finally:
+        torch.set_num_threads(usual)
+    assert len(during) == 3 and max(during) - before < 8
