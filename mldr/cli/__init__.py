@@ -1,5 +1,7 @@
 """The `mldr` command: a dispatcher that imports a subcommand only when it is run."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -49,6 +51,8 @@ def main(args: Sequence[str] | None = None) -> None:
     Raises:
         SystemExit: With status 2 on bad input, after printing the cause, or 130 on Ctrl-C.
     """
+    if args is None:
+        _collect_garbage_less()
     args = list(sys.argv[1:] if args is None else args)
     _print_any_text()
     if args[:1] in (["-h"], ["--help"]):
@@ -88,6 +92,12 @@ def main(args: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("mldr: interrupted. The same command carries on from here.", file=sys.stderr)
         raise SystemExit(130) from None
+
+
+def _collect_garbage_less() -> None:
+    """Searching the libraries' objects for cycles, as they load and at exit, takes seconds."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def _print_any_text() -> None:

@@ -61,7 +61,8 @@ def load_language_trunk(name: str = DEFAULT_MODEL) -> Trunk:
             "bilinear" if processor.get("resample") == _PILLOW_BILINEAR else "bicubic",
         )
     settings = json.dumps({key: getattr(config, key) for key in _ARCHITECTURE}, sort_keys=True)
-    trunk = TOWERS[kind].trunk(name, f"{kind} {settings}", tower, preprocessing)
+    width = config.hidden_size if kind.startswith("siglip") else config.projection_dim
+    trunk = TOWERS[kind].trunk(name, f"{kind} {settings}", tower, preprocessing, width)
     trunk.revision = model_revision(name)
     return trunk
 

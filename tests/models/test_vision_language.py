@@ -33,6 +33,7 @@ def test_the_tower_alone_embeds_as_the_whole_model_does(tmp_path, kind):
     described = trunk.extract_features(PIXELS)
     torch.testing.assert_close(described["features"], getattr(expected, "pooler_output", expected))
     assert torch.equal(trunk(PIXELS), described["features"])
+    assert described["features"].shape == (2, trunk.width)
     assert ("regions" in described) == kind.startswith("siglip")
     assert not any("text" in name for name in trunk.state_dict())
     assert trunk.preprocessing.interpolation == "bicubic"
