@@ -16,9 +16,9 @@ import torch
 
 import mldr
 from benchmarks.measure import hardware, timed
+from benchmarks.pipeline import samples
 from benchmarks.specialist import EVEN, ODD, write_table
 from mldr.data.collection import Collection
-from mldr.datamodules.sources import read_source
 from mldr.inference.tagging import teaching
 from mldr.metrics import evaluate
 from mldr.report.tables import format_table
@@ -36,10 +36,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=200, help="at most, from each set")
     options = parser.parse_args()
     print(hardware())
-    for name in options.sets:
-        whole = read_source(name, options.data_dir)
-        rows = np.random.default_rng(0).permutation(len(whole))[: options.images]
-        images = whole.take(sorted(rows, key=[*map(str, whole.paths)].__getitem__))  # as tag sorts
+    for name, images in samples(options):
         with tempfile.TemporaryDirectory() as scratch:
             table = towers if options.table == "towers" else patches
             header, *lines = table(images, Path(scratch))

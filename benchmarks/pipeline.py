@@ -133,7 +133,7 @@ def first(options: argparse.Namespace, scratch: Path) -> Table:
 def bf16(options: argparse.Namespace, scratch: Path) -> Table:
     """micro-F1 in bf16 beside float32; on a CPU without bf16 it is emulated"""
     yield "set", "images", "labels", "float32", "bf16", "change", "same decisions", "least cosine"
-    for name, sample in _samples(options):
+    for name, sample in samples(options):
         tag = partial(mldr.tag, sample.paths, sample.names, cache_dir=scratch)
         exact = tag(extraction=ExtractionOptions(precision=32))
         with nullcontext() if cpu.has_bf16() else _EmulatedBf16():
@@ -150,7 +150,7 @@ def bf16(options: argparse.Namespace, scratch: Path) -> Table:
 def agreement(options: argparse.Namespace, scratch: Path) -> Table:
     """the warm tagger's and the ONNX file's decisions, beside those of mldr tag"""
     yield "set", "model", "decisions", "tags", "warm tagger", "ONNX file", "ONNX, MB"
-    for name, sample in _samples(options):
+    for name, sample in samples(options):
         listed, saved, run = (scratch / f"{name}.{end}" for end in ("txt", "tagger", "student"))
         listed.write_text("".join(f"{path.resolve()}\n" for path in sample.paths), "utf-8")
         taught = mldr.tag(listed, sample.names, save_tagger=saved)
@@ -232,7 +232,7 @@ def _onnx_labels(model: Path, paths: Sequence[Path]) -> np.ndarray:
     return np.stack([*map(labels, paths)])
 
 
-def _samples(options: argparse.Namespace) -> Iterator[tuple[str, Collection]]:
+def samples(options: argparse.Namespace) -> Iterator[tuple[str, Collection]]:
     """A random sample of each set, in the order of its paths."""
     for name in options.sets:
         whole = read_source(name, options.data_dir)

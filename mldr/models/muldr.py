@@ -344,8 +344,9 @@ class MulDR(pl.LightningModule):
             self._prepare_from(batch)
         self._completion.note_step(self, batch, batch_idx)
         with dropping(self, partial(shared_noise, batch)):
-            total = self._total_loss(batch, self.train_loss)[0]
+            total = self.score(batch)["total_loss"]
             auxiliary = self.hooks.auxiliary_loss(batch, self._objective)
+        _add_loss(self.train_loss, total, batch.size)
         # DDP averages over ranks; this makes that the mean over the whole batch.
         loss = total * (distributed.world_size() / batch.total)
         self.log("train/loss", self.train_loss, on_step=False, on_epoch=True, prog_bar=True)
@@ -369,18 +370,20 @@ class MulDR(pl.LightningModule):
             patches = [self._validation_patches[row] for row in batch.rows.tolist()]
             batch = replace(batch, patches=torch.stack(patches).to(self.device))
         assert batch.labels is not None
-        _, embeddings, scores = self._total_loss(batch, self.val_loss)
-        self.val_map.update(scores[: batch.size].nan_to_num(), as_cells(batch.labels[: batch.size]))
+        outputs, size = self.score(batch), batch.size
+        _add_loss(self.val_loss, outputs["total_loss"], size)
+        self.val_map.update(outputs["scores"][:size].nan_to_num(), as_cells(batch.labels[:size]))
         self.log("val/loss", self.val_loss, prog_bar=True)
         self.log("val/zero_shot_map" if batch.zero_shot else "val/map", self.val_map, prog_bar=True)
-        return {"rows": batch.rows, "embeddings": embeddings, "scores": scores, "batch": batch}
+        return outputs
 
     def score(self, batch: AnyBatch, embeddings: Tensor | None = None) -> dict[str, Any]:
-        """What `validation_step` returns for a labelled batch, with nothing logged."""
+        """A labelled batch's embeddings, its labels' scores, and its loss without any padding."""
         batch = self._as_batch(batch)
         embeddings = self(batch.inputs) if embeddings is None else embeddings
-        scores = self.hooks.total_loss(batch, embeddings, self._objective)[1]
-        return {"rows": batch.rows, "embeddings": embeddings, "scores": scores, "batch": batch}
+        total, scores = self.hooks.total_loss(batch, embeddings, self._objective)
+        outputs = {"embeddings": embeddings, "scores": scores, "total_loss": total}
+        return {"rows": batch.rows, "batch": batch, **outputs}
 
     def test_step(self, batch: AnyBatch, batch_idx: int = 0) -> Tensor | dict[str, Tensor]:
         inputs = inputs_of(batch)
@@ -500,14 +503,6 @@ class MulDR(pl.LightningModule):
             batch = replace(batch, inputs=views["features"], regions=regional[0], areas=regional[1])
         return batch
 
-    def _total_loss(self, batch: Batch, mean: MeanMetric) -> tuple[Tensor, Tensor, Tensor]:
-        """The sum over the images that are no padding; the embeddings; and the labels' scores."""
-        embeddings = self(batch.inputs)
-        total, scores = self.hooks.total_loss(batch, embeddings, self._objective)
-        # A mean that lets NaN pass ignores weights.
-        mean.update((total.detach() / max(batch.size, 1)).expand(batch.size))
-        return total, embeddings, scores
-
     @torch.no_grad()
     def _prepare_from(self, batch: Batch) -> None:
         """No datamodule gave the features, so take the first batch, or for SVR the first epoch."""
@@ -521,6 +516,11 @@ class MulDR(pl.LightningModule):
                 parts = [part for theirs in distributed.all_gather(lambda: mine) for part in theirs]
                 features, targets = map(torch.cat, zip(*parts, strict=True))
                 self.prepare(features, targets, seed=0)
+
+
+def _add_loss(mean: MeanMetric, total: Tensor, count: int) -> None:
+    # A mean that lets NaN pass ignores weights.
+    mean.update((total.detach() / max(count, 1)).expand(count))
 
 
 def import_subclass(class_path: str) -> type[MulDR]:

@@ -20,6 +20,7 @@ from mldr.inference.tagging.fitting import fit_seen_patches, fit_terms
 from mldr.inference.tagging.label_terms import LabelTerms
 from mldr.inference.tagging.patch_head import PatchHead
 from mldr.inference.tagging.records import ImageFeatures, Vocabulary
+from mldr.inference.tagging.review import likeness
 from mldr.models.background import WORDS
 from mldr.models.data import Batch, LabelledImages, matching_rows, summed_loss
 from mldr.models.head_hooks import HeadHooks, Objective
@@ -125,8 +126,8 @@ class ResidualHead(Residual, HeadHooks):
         self.background = self.background.to(sample.inputs.device)
         known, present = sample.labels >= 0, sample.labels.float().clamp_min(0)
         # Where all images look alike, a short move is enough to learn them by heart.
-        spread = normalize(sample.inputs.float()).var(0, correction=0).sum()
-        narrowness = ((USUAL_SPREAD / spread) ** 8).clamp(1, 10_000)
+        spread = max(1 - likeness(normalize(sample.inputs.float())), 1e-3)
+        narrowness = min(max((USUAL_SPREAD / spread) ** 8, 1), 10_000)
         self.density = narrowness * present.sum() / known.sum().clamp_min(1)
         parts = (sample.regions, sample.areas)
         logits = torch.cat(

@@ -69,15 +69,15 @@ def names_mean_little(embeddings: Tensor, cosines: Tensor) -> bool:
     if len(embeddings) < FEWEST_IMAGES:
         return False
     contrast = (cosines - cosines.mean(1, keepdim=True)).std(0).mean()
-    return _likeness(normalize(embeddings.float())) > ALIKE and bool(contrast < LEAST_CONTRAST)
+    return likeness(normalize(embeddings.float())) > ALIKE and bool(contrast < LEAST_CONTRAST)
 
 
 def is_narrow(points: Tensor) -> bool:
     """Whether these unit vectors (images, width) are as alike as those of one special domain."""
-    return _likeness(points) > NARROW
+    return likeness(points) > NARROW
 
 
-def _likeness(points: Tensor) -> float:
+def likeness(points: Tensor) -> float:
     """The mean cosine between unit vectors."""
     count = len(points)
     return float(points.sum(0).square().sum() - count) / max(count**2 - count, 1)
