@@ -92,9 +92,10 @@ def test_every_other_kind_of_model_goes_too(kind, fit, tiny, trained, tmp_path):
     model, photos = {"labels": NEW} | model, tiny.parent / "data/old"
     tagger = package.Tagger(**model)
     (tagger.fit(photos) if fit else tagger).export(tmp_path / "model.onnx")
-    # What a fit passes on has groups in place of the single photos, which moves scores a little.
     tagged = package.tag(photos, transductive=fit, **model)
-    assert_agrees(tmp_path / "model.onnx", tagged, tolerance=0.02 if fit else 2e-3)
+    assert_agrees(tmp_path / "model.onnx", tagger(tagged.paths) if fit else tagged)
+    if fit:  # what a fit passes on has groups in place of photos, which moves scores a little
+        assert_agrees(tmp_path / "model.onnx", tagged, tolerance=0.02)
 
 
 @pytest.mark.parametrize(

@@ -72,13 +72,13 @@ def test_it_trains_under_a_plain_trainer_and_opens_no_word_vectors(tiny, space):
 
 
 def test_a_test_shows_the_untrained_figures_for_seen_and_unseen_labels(tiny, run, tmp_path, capsys):
-    ids, truth = [f"{row:05}.png" for row in range(37)], np.eye(3)[np.arange(37) % 3]
-    photos = write_landscapes(tmp_path / "photos", "target", 37).parent
+    ids, truth = [f"{row:05}.png" for row in range(120)], np.eye(3)[np.arange(120) % 3]
+    photos = write_landscapes(tmp_path / "photos", "target", 120).parent
     mixed = write_table(photos / "labels.csv", ids, ["Ocean", "city", "trees"], truth)
     mldr("test", "--ckpt_path", run, "--data.target", mixed, "--out", tmp_path / "test")
     found, printed = metrics(tmp_path / "test"), capsys.readouterr().out
     assert set(found) == {a + b for a in ("", "untrained_") for b in METHODS}
-    assert found["adapt"] == found["tramp"] != found["exdap"]
+    assert found["adapt"] == found["tramp"] != found["dmp"] != found["exdap"]
     trained, untrained = found["adapt"], found["untrained_adapt"]
     seen, unseen = trained["seen_map"], trained["unseen_map"]
     assert trained["harmonic_map"] == pytest.approx(2 * seen * unseen / (seen + unseen))
