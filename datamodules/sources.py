@@ -14,6 +14,7 @@ from mldr.data.collection import Collection
 from mldr.datamodules.attribute_task import Task
 from mldr.datamodules.formats import class_folders, folder
 from mldr.datamodules.formats.cells import TABLE_SUFFIXES
+from mldr.datamodules.formats.class_copies import share_labels
 from mldr.datamodules.formats.known import format_of
 from mldr.datamodules.formats.options import TableOptions, with_options
 from mldr.datamodules.formats.parts import role_of
@@ -153,6 +154,8 @@ class Source:
         if isinstance(found, list):
             found = merge([found[0].auxiliary.collection, found[0].target.collection])
         found = self._mirror.restore(found)
+        if self._reader is class_folders.read_classes:
+            found = share_labels(found)  # a remote image can be read only now
         if self._reader not in _WITH_PARTS and self.name not in _THROUGH_A_TABLE:
             kind = "images" if found.features is None else "features"
             log_collection(self.name, kind, found, [options["part"]] if "part" in options else [])

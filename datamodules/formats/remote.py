@@ -41,6 +41,11 @@ def remote_version(info: Mapping[str, Any]) -> str | None:
     return f"{info.get('size')} {found}" if found else None
 
 
+def size_in_version(version: str | None) -> str | None:
+    """The file's size, from what `remote_version` gave."""
+    return version and version.partition(" ")[0]
+
+
 @dataclass(frozen=True)
 class RemoteFolder:
     """The container of the image files below an address."""

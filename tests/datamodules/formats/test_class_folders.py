@@ -1,6 +1,8 @@
+import fsspec
 import pytest
 
 from mldr.datamodules.formats.class_folders import read_classes
+from mldr.datamodules.sources import read_source
 from tests.datamodules.formats.samples import PETS, refused, said
 from tests.files import label_sets, make
 
@@ -57,3 +59,25 @@ def test_boxes_without_names_are_not_class_folders(tmp_path):
         "runs/x/curve.png": "",
     }
     refused("holds YOLO boxes.*no list of classes", tmp_path, files)
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_an_image_in_several_class_folders_has_all_their_labels(tmp_path, remote):
+    files = {"sea/a.jpg": "both", "sun/old/a.jpg": "both", "sun/b.jpg": "both"}
+    files |= {"sea/1.jpg": "same size", "sun/1.jpg": "SAME SIZE", "sea/0.jpg": "", "sun/0.jpg": ""}
+    files = {f"train/{name}": text for name, text in files.items()} | {"test/fog/a.jpg": "both"}
+    source = make(tmp_path / "set", files)
+    if remote:
+        fsspec.filesystem("memory").put(f"{source}/", f"/{tmp_path.name}", recursive=True)
+        source = f"memory://{tmp_path.name}"
+    expected = {name: {name.split("/")[1]} for name in files}
+    expected |= {name: {"sea", "sun"} for name in ("train/sea/a.jpg", "train/sun/old/a.jpg")}
+    assert label_sets(read_source(source, tmp_path)) == expected
+    # So a zero-shot run does not train on an image of an unseen label.
+    assert "train/sea/a.jpg" not in read_source({"source": source, "without": "sun"}, tmp_path).ids
+
+
+def test_a_link_into_another_class_folder_adds_its_label(tmp_path):
+    make(tmp_path, {"sea/a.jpg": "one", "sun/b.jpg": "two"})
+    (tmp_path / "sun/a.jpg").symlink_to("../sea/a.jpg")
+    assert said(tmp_path, {}) == {"a": {"sea", "sun"}, "b": {"sun"}}
