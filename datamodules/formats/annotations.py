@@ -43,6 +43,11 @@ class Claim(NamedTuple):
     part: str = ""
     line: int = 0
 
+    @property
+    def says_something(self) -> bool:
+        """False for an image that is only listed."""
+        return self.complete or bool(self.labels)
+
 
 @dataclass(frozen=True)
 class Annotations:
@@ -74,8 +79,8 @@ class Annotations:
 
     @property
     def parts(self) -> list[str]:
-        """The parts that the claims belong to."""
-        return list(dict.fromkeys(claim.part for claim in self.claims if claim.part))
+        """The parts in which some image is annotated."""
+        return list(dict.fromkeys(x.part for x in self.claims if x.part and x.says_something))
 
     def only(self, part: str | None) -> "Annotations":
         """The claims of the parts that the option `part` asks for."""
@@ -280,7 +285,7 @@ def disagreement(first: Annotations, second: Annotations) -> str | None:
 def _labels_by_stem(annotations: Annotations) -> dict[str, dict[str, int]]:
     """The labels of each image that are not absent."""
     labels: dict[str, dict[str, int]] = defaultdict(dict)
-    for each in annotations.claims:
+    for each in (each for each in annotations.claims if each.says_something):
         pairs = zip(each.labels, each.verdicts, strict=True)
         labels[image_stem(each.image)] |= {fold(n): v for n, v in pairs if v != ABSENT}
     return labels

@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 
 from mldr.datamodules.formats.annotations import Annotations, claim, label_names
-from mldr.datamodules.formats.exports import find_files, read_files
+from mldr.datamodules.formats.exports import PROBES, find_files, read_files
 from mldr.datamodules.formats.fields import Fields
 from mldr.datamodules.formats.options import TableOptions
 from mldr.utils.text import read_text
 
-_START = rb'\s*\[\s*\{(?=.*"annotations?"\s*:\s*\[)(?=.*"coordinates"\s*:)'
+# A list of images with boxes, or of one image with none.
+_START = rb'\s*\[\s*\{(?=.*"annotations?"\s*:\s*\[)(?=.*"coordinates"\s*:|\s*"image"[^{]*$)'
 # labelImg writes `verified` as false unless its user presses a key to mark the image.
 _NEUTRAL = (
     "image",
@@ -23,8 +24,8 @@ _NEUTRAL = (
 
 
 def holds(path: Path) -> bool:
-    """A list of images with their boxes, or a folder with one for each part."""
-    return bool(_files(path))
+    """A list of images with their boxes, or a folder with one for each part or each image."""
+    return bool(_files(path, PROBES))
 
 
 def read(path: Path, options: TableOptions) -> Annotations:
@@ -32,8 +33,8 @@ def read(path: Path, options: TableOptions) -> Annotations:
     return read_files(path, _files(path), options, _read_file)
 
 
-def _files(path: Path) -> list[Path]:
-    return find_files(path, ("_annotations.createml.json", "annotations.json"), _START)
+def _files(path: Path, most: int | None = None) -> list[Path]:
+    return find_files(path, ("*annotations*.json", "*.json"), _START, most)
 
 
 def _read_file(file: Path, options: TableOptions) -> Annotations:

@@ -5,7 +5,7 @@ from typing import Any
 
 from mldr.datamodules.formats.annotations import Annotations, claim, label_names
 from mldr.datamodules.formats.documents import read_xml, xml_fields, xml_start
-from mldr.datamodules.formats.exports import find_files, first_folder, read_files
+from mldr.datamodules.formats.exports import PROBES, find_files, first_folder, read_files
 from mldr.datamodules.formats.fields import Fields
 from mldr.datamodules.formats.options import TableOptions
 from mldr.utils.errors import MldrError
@@ -14,8 +14,8 @@ _NEUTRAL = ("meta", "image", "name", "label", "points", "rle")
 
 
 def holds(path: Path) -> bool:
-    """The XML file, or the folder in which CVAT or FiftyOne has put it."""
-    return bool(_files(path))
+    """The XML file, or the folder in which CVAT, Datumaro or FiftyOne has put it."""
+    return bool(_files(path, PROBES))
 
 
 def read(path: Path, options: TableOptions) -> Annotations:
@@ -23,8 +23,10 @@ def read(path: Path, options: TableOptions) -> Annotations:
     return read_files(path, _files(path), options, _read_file)
 
 
-def _files(path: Path) -> list[Path]:
-    return find_files(path, ("annotations.xml", "labels.xml"), xml_start("annotations"))
+def _files(path: Path, most: int | None = None) -> list[Path]:
+    return find_files(
+        path, ("annotations.xml", "labels.xml", "*.xml"), xml_start("annotations"), most
+    )
 
 
 def _read_file(file: Path, options: TableOptions) -> Annotations:

@@ -1,9 +1,10 @@
 """What the readers of exports share: finding an export's files, and joining them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import islice
 from pathlib import Path
 
 from mldr.datamodules.formats.annotations import Annotations, disagreement
@@ -12,17 +13,23 @@ from mldr.datamodules.formats.fields import unread_error
 from mldr.datamodules.formats.options import TableOptions
 from mldr.datamodules.formats.parts import part_in_path, role_of
 
+PROBES = 20  # files that show whose a folder's annotations are
 
-def find_files(path: Path, patterns: Iterable[str], start: bytes = b"") -> list[Path]:
+
+def find_files(
+    path: Path, patterns: Iterable[str], start: bytes = b"", most: int | None = None
+) -> list[Path]:
     """The file `path`, or those that match a pattern in that folder or in its parts' folders.
 
     Args:
         start: A regular expression that the start of each file must match.
+        most: Look at only so many files for each pattern and folder.
     """
     files = [path]
     if path.is_dir():
         folders = [path, *part_folders(path)]
-        found = {file for folder in folders for name in patterns for file in folder.glob(name)}
+        matches = (folder.glob(name) for folder in folders for name in patterns)
+        found = {file for each in matches for file in islice(each, most)}
         files = sorted(file for file in found if not file.name.startswith("."))
     return [file for file in files if starts_with(file, start)]
 
@@ -56,9 +63,12 @@ def not_ignored(path: Path, files: Iterable[Path], options: TableOptions) -> lis
 
 def refuse_rivals(path: Path, pieces: Sequence[Annotations]) -> None:
     """Refuse two files that label the same images differently."""
-    for first, second in combinations(pieces, 2):
-        if first.folder != second.folder:
-            continue
+    holders, pairs = defaultdict[tuple[Path, str], list[int]](list), set[tuple[int, int]]()
+    for number, piece in enumerate(pieces):
+        for image in {each.image for each in piece.claims}:
+            pairs.update((earlier, number) for earlier in holders[piece.folder, image])
+            holders[piece.folder, image].append(number)
+    for first, second in ((pieces[a], pieces[b]) for a, b in sorted(pairs)):
         shared = {each.image for each in first.claims}
         overlap = replace(second, claims=[each for each in second.claims if each.image in shared])
         if image := disagreement(first, overlap):
@@ -72,7 +82,8 @@ def join(path: Path, pieces: Sequence[Annotations]) -> Annotations:
     claims = []
     for piece in pieces:
         prefix = f"{relative(piece.folder, path)}/".removeprefix("./")
-        part = part_in_path(relative(piece.path, path))
+        stem = piece.path.stem
+        part = part_in_path(relative(piece.path, path)) or (stem if role_of(stem) else "")
         for each in piece.claims:
             is_absolute = each.image.startswith("/") or ":" in each.image[:6]
             image = each.image if is_absolute else prefix + each.image

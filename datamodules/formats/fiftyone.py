@@ -51,7 +51,7 @@ def _read_file(file: Path, options: TableOptions) -> Annotations:
         folder, claims = file.parent, list(_samples(file, content["samples"], fields, options))
     else:
         folder, labelled = first_folder(file.parent, "data"), content.get("labels", {}).items()
-        claims = [claim(i, _labels(x, classes, fields)) for i, x in labelled if x is not None]
+        claims = [claim(i, _labels(x, classes, fields), x is not None) for i, x in labelled]
     fields.check(names := label_names(claims, classes))
     return Annotations(file, folder, names, claims)
 
@@ -83,10 +83,9 @@ def _samples(
         tags = sample.pop("tags", None) or []
         others = {k: v for k, v in sample.items() if k not in kinds and not k.startswith("_")}
         fields.note(others | {tag: True for tag in tags if may_overrule(tag) and not role_of(tag)})
-        if (value := sample.get(chosen)) is not None:
-            items = next((value[key] for key in _LISTS if key in value), value)
-            part = next(filter(role_of, tags), "")
-            yield claim(sample["filepath"], _labels(items, [], fields), part=part)
+        value, part = sample.get(chosen), next(filter(role_of, tags), "")
+        items = value and next((value[key] for key in _LISTS if key in value), value)
+        yield claim(sample["filepath"], _labels(items, [], fields), value is not None, part)
 
 
 def _holds_labels(value: Any) -> bool:

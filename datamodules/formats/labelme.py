@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mldr.datamodules.formats.annotations import Annotations, claim, label_names
 from mldr.datamodules.formats.documents import starts_with
-from mldr.datamodules.formats.exports import not_ignored, part_folders, relative
+from mldr.datamodules.formats.exports import PROBES, not_ignored, part_folders, relative
 from mldr.datamodules.formats.fields import Fields, is_review_flag
 from mldr.datamodules.formats.options import TableOptions
 from mldr.datamodules.formats.parts import part_in_path
@@ -17,12 +17,11 @@ from mldr.utils.text import read_text
 
 _START = rb'\s*\{(?=.*"shapes"\s*:\s*\[)(?=.*"(flags|imagePath)"\s*:)'
 _NEUTRAL = ("shapes", "imageData", "label", "points", "shape_type", "mask")
-_PROBES = 20  # files that show whether a folder's JSON is labelme's
 
 
 def holds(path: Path) -> bool:
     """Such a file, or a folder with them beside the images or in `annotations` or `labels`."""
-    return any(starts_with(file, _START) for file in islice(_candidates(path), _PROBES))
+    return any(starts_with(file, _START) for file in islice(_candidates(path), PROBES))
 
 
 def read(path: Path, options: TableOptions) -> Annotations:

@@ -63,9 +63,9 @@ def read(path: Path, options: TableOptions) -> Annotations:
         entries += data_set.entries(not_ignored(data_set.root, files, options), listed)
     top = Path(os.path.commonpath([entry.folder for entry in entries] or [whole]))
     claims = [
-        claim(relative(entry.folder / entry.image, top), entry.found, part=part)
-        for entry in entries
-        for part in entry.parts
+        claim(relative(x.folder / x.image, top), x.found or [], x.found is not None, part)
+        for x in entries
+        for part in x.parts
     ]
     fields.check(names := label_names(claims))
     if any(data_set.is_official for data_set in data_sets) and {*names} <= {*CLASSES}:
@@ -76,7 +76,7 @@ def read(path: Path, options: TableOptions) -> Annotations:
 class _Entry(NamedTuple):
     folder: Path
     image: str
-    found: Found
+    found: Found | None  # None if the image is listed, and has not been annotated
     parts: list[str]
 
 
@@ -110,9 +110,9 @@ class _DataSet:
                 )
         folder = self._image_folder(self.root)
         for name in without_file:
-            if self._colours or name in self._tags:  # otherwise it has not been annotated
-                image = self._image(folder, name) or name
-                yield _Entry(folder, image, self._other_labels(name), parts.get(name, [""]))
+            found = self._other_labels(name) if self._colours or name in self._tags else None
+            if (image := self._image(folder, name)) or found is not None:
+                yield _Entry(folder, image or name, found, parts.get(name, [""]))
 
     def _objects(self, xml: Any) -> Found:
         self.is_official |= bool(_OFFICIAL.search(xml.findtext("folder") or ""))

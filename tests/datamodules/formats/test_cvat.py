@@ -27,3 +27,13 @@ def test_attributes_describe_a_shape_unless_they_judge_it(tmp_path):
     assert said(tmp_path, files) == {"a": {"cat"}, "b": set()}
     files = export(box("cat", false_positive="false"), box("cat", false_positive="true"))
     refused("the field 'false_positive' may say whether the labels hold", tmp_path, files)
+
+
+def test_a_folder_may_have_a_file_for_each_part_as_datumaro_writes_it(tmp_path):
+    files = export(box("cat"))
+    files["train.xml"] = files.pop("annotations.xml")
+    files["val.xml"] = files["train.xml"].replace("a.jpg", "b.jpg").replace("cat", "dog")
+    assert said(tmp_path, files) == {"a": {"cat"}, "b": {"dog"}}
+    assert said(tmp_path, {}, part="val") == {"b": {"dog"}}
+    rival = {"train (1).xml": files["train.xml"].replace("cat", "dog")}
+    refused("gives a other labels than train", tmp_path, rival)

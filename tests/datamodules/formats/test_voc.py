@@ -3,7 +3,7 @@ import io
 from PIL import Image
 
 from mldr.datamodules.formats.table import read_judgements
-from mldr.datamodules.sources import read_source
+from mldr.datamodules.sources import Source, read_source
 from tests.datamodules.formats.samples import PETS, images, said, voc
 from tests.files import label_sets, make
 
@@ -66,3 +66,11 @@ def test_namesakes_in_subfolders_keep_their_own_labels(tmp_path):
     files = {"Annotations/x/1.xml": voc("cat"), "Annotations/y/1.xml": voc("dog")}
     make(tmp_path, files | {"JPEGImages/x/1.jpg": "", "JPEGImages/y/1.jpg": ""})
     assert label_sets(read_source(tmp_path, tmp_path)) == {"x/1.jpg": {"cat"}, "y/1.jpg": {"dog"}}
+
+
+def test_a_listed_image_with_no_file_is_left_out_and_named(tmp_path, caplog):
+    files = {"Annotations/a.xml": voc("cat"), "ImageSets/Main/train.txt": "a\nb"}
+    files |= {"ImageSets/Main/test.txt": "c"} | images("JPEGImages/")
+    assert said(tmp_path, files) == {"a": {"cat"}}
+    assert "left out, being not judged: b.jpg, c.jpg" in caplog.text
+    assert Source(tmp_path, tmp_path).parts == ["train"]  # nothing could be tested on the other

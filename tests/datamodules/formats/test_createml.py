@@ -1,0 +1,21 @@
+import json
+
+from tests.datamodules.formats.samples import PETS, images, said
+
+BOX = {"x": 5, "y": 5, "width": 2, "height": 2}
+
+
+def record(stem, labels):
+    boxes = [{"label": label, "coordinates": BOX} for label in labels]
+    return {"image": f"{stem}.jpg", "annotations": boxes}
+
+
+def test_a_folder_with_one_file_of_any_name(tmp_path):
+    content = json.dumps([record(*pair) for pair in PETS.items()])
+    assert said(tmp_path, images() | {"pets.json": content}) == PETS
+
+
+def test_a_folder_with_a_file_for_each_image_as_labelimg_writes_it(tmp_path):
+    expected = PETS | {"c": set()}
+    files = {f"{stem}.json": json.dumps([record(stem, x)]) for stem, x in expected.items()}
+    assert said(tmp_path, images() | files) == expected
