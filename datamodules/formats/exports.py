@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from mldr.datamodules.formats.documents import starts_with
 from mldr.datamodules.formats.fields import unread_error
 from mldr.datamodules.formats.options import TableOptions
 from mldr.datamodules.formats.parts import part_in_path, role_of
+from mldr.utils.errors import MldrError, first_line
 
 PROBES = 20  # files that show whose a folder's annotations are
 
@@ -49,7 +51,10 @@ def read_files(
     """Read the file `path`, or join the files of that folder."""
     if not path.is_dir():
         return read_file(path, options)
-    pieces = [read_file(file, options) for file in not_ignored(path, files, options)]
+    pieces = []
+    for file in not_ignored(path, files, options):
+        with as_bad_input(file):
+            pieces.append(read_file(file, options))
     refuse_rivals(path, pieces)
     return join(path, pieces)
 
@@ -101,3 +106,16 @@ def first_folder(top: Path, *names: str) -> Path:
 def relative(path: Path, start: Path) -> str:
     """A path from `start`, with forward slashes."""
     return os.path.relpath(path, start).replace(os.sep, "/")
+
+
+@contextmanager
+def as_bad_input(path: Path, kind: str = "annotation file") -> Iterator[None]:
+    """The readers take a format's structure for granted, so one that fails has a broken file."""
+    try:
+        yield
+    except MldrError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
+        advice = "Export it again."
+        raise MldrError(f"{path} is not a whole {kind} ({cause}). {advice}") from error

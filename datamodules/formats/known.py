@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,8 +21,8 @@ from mldr.datamodules.formats import (
     yolo_keras,
 )
 from mldr.datamodules.formats.annotations import Annotations
+from mldr.datamodules.formats.exports import as_bad_input
 from mldr.datamodules.formats.options import TableOptions
-from mldr.utils.errors import MldrError, first_line
 
 # Each has `holds(path)`, for a file or a folder, and `read(path, options)`. One that can list its
 # parts without reading them also has `parts(path, options)`. The first that holds a path reads it.
@@ -58,27 +57,14 @@ def format_of(path: Path, options: TableOptions | None = None) -> str | None:
 
 def read_format(name: str, path: Path, options: TableOptions) -> Annotations:
     """What a file or folder of this format says."""
-    with _as_bad_input(name, path):
+    with as_bad_input(path, f"{name} export"):
         return replace(FORMATS[name].read(path, options), kind=name)
 
 
 def format_parts(name: str, path: Path, options: TableOptions) -> list[str]:
     """The parts of a file or folder of this format."""
-    with _as_bad_input(name, path):
+    with as_bad_input(path, f"{name} export"):
         kind = FORMATS[name]
         return (
             kind.parts(path, options) if hasattr(kind, "parts") else kind.read(path, options).parts
         )
-
-
-@contextmanager
-def _as_bad_input(name: str, path: Path) -> Iterator[None]:
-    """The readers take a format's structure for granted, so one that fails has a broken file."""
-    try:
-        yield
-    except MldrError:
-        raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
-        advice = "Export it again."
-        raise MldrError(f"{path} is not a whole {name} export ({cause}). {advice}") from error

@@ -8,7 +8,13 @@ from pathlib import Path
 
 from mldr.datamodules.formats.annotations import Annotations, claim, label_names
 from mldr.datamodules.formats.documents import starts_with
-from mldr.datamodules.formats.exports import PROBES, not_ignored, part_folders, relative
+from mldr.datamodules.formats.exports import (
+    PROBES,
+    as_bad_input,
+    not_ignored,
+    part_folders,
+    relative,
+)
 from mldr.datamodules.formats.fields import Fields, is_review_flag
 from mldr.datamodules.formats.options import TableOptions
 from mldr.datamodules.formats.parts import part_in_path
@@ -30,18 +36,26 @@ def read(path: Path, options: TableOptions) -> Annotations:
     files = [f for f in not_ignored(top, _candidates(path), options) if starts_with(f, _START)]
     fields, claims = Fields(path, options, _NEUTRAL), []
     for file in progress(sorted(files), "Reading annotations", unit="file"):
-        content = json.loads(read_text(file, options.encoding))
-        flags = content.pop("flags", None) or {}
-        reviews = {name: flags.pop(name) for name in list(flags) if is_review_flag(name)}
-        fields.note(content | reviews)
-        found = [(s["label"], fields.verdict(s, s["label"])) for s in content["shapes"]]
-        found += [(name, int(is_set)) for name, is_set in flags.items()]
-        # These two begin labelme's example lists of labels.
-        found = [pair for pair in found if pair[0] not in ("__ignore__", "_background_")]
-        image = _image_of(file, content["imagePath"].replace("\\", "/"))
+        with as_bad_input(file, "labelme file"):
+            image, found = _read_file(file, fields, options)
         claims.append(claim(relative(image, top), found, part=part_in_path(relative(file, top))))
     fields.check(names := label_names(claims))
     return Annotations(path, top, names, claims, files=files)
+
+
+def _read_file(
+    file: Path, fields: Fields, options: TableOptions
+) -> tuple[Path, list[tuple[str, int | None]]]:
+    """The image, and the label and verdict of each of its shapes and flags."""
+    content = json.loads(read_text(file, options.encoding))
+    flags = content.pop("flags", None) or {}
+    reviews = {name: flags.pop(name) for name in list(flags) if is_review_flag(name)}
+    fields.note(content | reviews)
+    found = [(s["label"], fields.verdict(s, s["label"])) for s in content["shapes"]]
+    found += [(name, int(is_set)) for name, is_set in flags.items()]
+    # These two begin labelme's example lists of labels.
+    found = [pair for pair in found if pair[0] not in ("__ignore__", "_background_")]
+    return _image_of(file, content["imagePath"].replace("\\", "/")), found
 
 
 def _candidates(path: Path) -> Iterator[Path]:

@@ -1,6 +1,6 @@
 import json
 
-from tests.datamodules.formats.samples import PETS, images, said
+from tests.datamodules.formats.samples import PETS, images, refused, said
 
 BOX = {"x": 5, "y": 5, "width": 2, "height": 2}
 
@@ -19,3 +19,4 @@ def test_a_folder_with_a_file_for_each_image_as_labelimg_writes_it(tmp_path):
     expected = PETS | {"c": set()}
     files = {f"{stem}.json": json.dumps([record(stem, x)]) for stem, x in expected.items()}
     assert said(tmp_path, images() | files) == expected
+    refused(r"b\.json is not a whole", tmp_path, {"b.json": files["b.json"][:-1]})
