@@ -12,25 +12,25 @@ from torch.nn.functional import normalize
 from benchmarks.tagging_data import Task, micro_f1
 from mldr.inference.tagging.records import ImageFeatures
 from mldr.inference.tagging.review import choose_to_judge
-from mldr.report.best_cut import best_cut
+from mldr.report.best_threshold import best_threshold
 
 SIZES = (0, 5, 10, 20, 50, 100, 200)
 FOLDS = 3
 RIDGE = 0.5
-STOCK, FULL = "stock, cut with the truth", "probe, all"
+STOCK, FULL = "stock, threshold from the truth", "probe, all"
 
 
 def curve_table(task: Task) -> dict[str, float]:
     """Micro-F1 on each third of the images in turn, with labels only for images of the rest.
 
-    The tagger picks its images. The probe gets random ones, and then its best cut for nothing.
+    The tagger picks its images. The probe gets random ones, and the best threshold for free.
     """
     truth, tags = task.truth, task.fit()[1]
     points = normalize(task.arrays["embeddings"].float())
     points = normalize(points - points.mean(0))
     order = torch.randperm(len(truth), generator=torch.Generator().manual_seed(0))
     found: dict[str, Tensor] = defaultdict(lambda: torch.zeros_like(truth))
-    found[STOCK], found["mldr, 0"] = _cut(tags.cosines, truth), tags.labels
+    found[STOCK], found["mldr, 0"] = _thresholded(tags.cosines, truth), tags.labels
     for test in order.tensor_split(FOLDS):
         pool = order[~torch.isin(order, test)]
         images = ImageFeatures(task.arrays["embeddings"][pool])
@@ -40,7 +40,9 @@ def curve_table(task: Task) -> dict[str, float]:
             examples[asked[:size]] = truth[asked[:size]].to(torch.int8)
             found[f"mldr, {size}"][test] = task.tag(examples)[test]
         for name, rows in [*((f"probe, {size}", pool[:size]) for size in SIZES[1:]), (FULL, pool)]:
-            found[name][test] = _cut(_probe(points[rows], truth[rows], points[test]), truth[test])
+            found[name][test] = _thresholded(
+                _probe(points[rows], truth[rows], points[test]), truth[test]
+            )
     return {name: micro_f1(labels, truth) for name, labels in found.items()}
 
 
@@ -77,7 +79,9 @@ def draw_curve(path: Path, columns: Sequence[Mapping[str, float]]) -> None:
     axes.set(xlabel="Labelled images", ylabel=f"Micro-F1, mean of {len(columns)} sets")
     axes.margins(y=0.1)
     axes.spines[["top", "right"]].set_visible(False)
-    note = "* With the cut that suits the test images' true labels best. mldr chooses its own."
+    note = (
+        "* With the threshold that suits the test images' true labels best. mldr chooses its own."
+    )
     axes.text(1, 0.02, note, transform=axes.transAxes, ha="right", color=grey, fontsize=8.5)
     figure.savefig(path, dpi=150)
 
@@ -89,5 +93,5 @@ def _probe(points: Tensor, truth: Tensor, others: Tensor) -> Tensor:
     return others @ torch.linalg.solve(gram, points.T @ (truth.float() - mean)) + mean
 
 
-def _cut(scores: Tensor, truth: Tensor) -> Tensor:
-    return torch.from_numpy(best_cut(scores.numpy(), truth.numpy()))
+def _thresholded(scores: Tensor, truth: Tensor) -> Tensor:
+    return torch.from_numpy(best_threshold(scores.numpy(), truth.numpy()))

@@ -86,11 +86,11 @@ def make_results(root: Path, images: int, labels: int) -> Results:
         else:
             (root / name).symlink_to(ids[number % PHOTOS])
     scores = rng.random((images, labels), dtype=np.float32)
-    cut = 1 - 2 / labels
+    threshold = 1 - 2 / labels
     return Results(
         ids,
         [f"label {number}" for number in range(labels)],
-        scores > cut,
+        scores > threshold,
         scores,
         root,
         uncertainty=rng.random(images),

@@ -23,7 +23,7 @@ from mldr.inference.tagging import appearance, competition
 from mldr.inference.tagging.records import ImageFeatures, Vocabulary
 from mldr.metrics import evaluate
 from mldr.models.vision_language import DEFAULT_MODEL, prompt_vectors
-from mldr.report.best_cut import best_cut
+from mldr.report.best_threshold import best_threshold
 from mldr.spaces import open_space
 from mldr.workflows.projection import fit_head
 
@@ -102,8 +102,10 @@ def main_table(task: Task) -> Figures:
     inputs = task.inputs()
     runs = {method: inputs.predict(method) for method in ("exdap", "dmp", "tramp")}
     tags, cosines = runs["tramp"], inputs.evidence.cosines
-    stock = Prediction(torch.from_numpy(best_cut(cosines.numpy(), task.truth.numpy())), cosines)
-    return _f1_and_map({"stock, cut with the truth": stock, **runs}, task) | {
+    stock = Prediction(
+        torch.from_numpy(best_threshold(cosines.numpy(), task.truth.numpy())), cosines
+    )
+    return _f1_and_map({"stock, threshold from the truth": stock, **runs}, task) | {
         "decisions that a saved tagger keeps": float(
             (tags.tagger.anonymous().predict(inputs.images).labels == tags.labels).float().mean()
         ),

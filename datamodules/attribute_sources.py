@@ -36,7 +36,7 @@ class AttributeSource:
             those in the table that `source` lacks.
         split: One of USAA's three splits; by default all, and their mean.
         folds: Leave the target alone, and test on this many folds of the auxiliary classes.
-        table: What settles `attributes` where it can be read in two ways.
+        table: Column, separator and encoding options for the table of attributes.
         extraction: How images become features.
     """
 

@@ -45,9 +45,9 @@ class BatchSampler(DistributedSampler[_Job]):
         return -(-len(self.rows) // self.size)
 
     def __iter__(self) -> Iterator[_Job]:
-        return (_Job(batch.rows.numpy(), self.epoch) for batch in self.cut())
+        return (_Job(batch.rows.numpy(), self.epoch) for batch in self.batches())
 
-    def cut(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Batch]:
         """This epoch's batches, as yet without inputs or labels."""
         random = np.random.default_rng([self.seed, self.epoch])
         order = self.rows[random.permutation(len(self.rows))] if self.shuffle else self.rows
@@ -80,7 +80,7 @@ class Batches:
 
     def __iter__(self) -> Iterator[Batch]:
         assert self.features is not None
-        for batch in self.sampler.cut():
+        for batch in self.sampler.batches():
             if self.regional:
                 batch.regions, batch.areas = (self.regional[k][batch.rows] for k in REGIONAL)
             yield self.filled(batch, self.features[batch.rows].float())
@@ -127,7 +127,7 @@ class PixelLoader(DataLoader[Batch]):
         if sampler.epoch < self.first_epoch:
             yield from self.batches
             return
-        for batch, (pixels, errors, _) in zip(sampler.cut(), super().__iter__(), strict=True):
+        for batch, (pixels, errors, _) in zip(sampler.batches(), super().__iter__(), strict=True):
             if errors:
                 raise next(iter(errors.values()))
             yield self.batches.filled(batch, pixels)

@@ -122,7 +122,7 @@ class Source:
             if is_remote(options.get("images")):
                 options["images"] = self._mirror.local(options["images"], labelled=False)
         else:
-            from mldr.datamodules.formats.memory import read_in_memory
+            from mldr.datamodules.formats.in_memory import read_in_memory
 
             self.name, self._reader, self._given = type(source).__name__, read_in_memory, source
         self._options = options

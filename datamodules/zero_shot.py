@@ -48,7 +48,7 @@ else:  # the command line is built from these, and can give names and paths only
 
 
 class ZeroShotDataModule(ImagesDataModule):
-    """Trains on the auxiliary sets and tests on the target set; each needs only its own.
+    """The auxiliary sets, which training needs, and the target set, which testing needs.
 
     A source is a data set's name, a path or an fsspec address, a pattern of shards, a torch or
     Hugging Face Dataset, arrays as `(inputs, labels, names)`, or a mapping with one of those under
@@ -69,7 +69,7 @@ class ZeroShotDataModule(ImagesDataModule):
         validation: The share of auxiliary images that is kept for validation, or a source. At
             its default, a source with train, validation and test parts validates on its own.
         held_out: Auxiliary labels to keep out of training and choose the best epoch on.
-        batch_size: Images a training step, in all, over every rank.
+        batch_size: The number of images in a training step, summed over all ranks.
         data_dir: Where data sets and word vectors are, or are downloaded to.
         extraction: How images become features, and the number of workers.
         seed: Fixes the validation split, the order of batches, dropout and augmentation.

@@ -12,6 +12,7 @@ from jsonargparse import Namespace
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from mldr.cli import COMMANDS
 from mldr.cli.lightning_classes import in_chosen_package
 from mldr.cli.parser import USAGE, Layer, Parser, parse, respelt, take
 from mldr.datamodules.sources import absolute_paths
@@ -137,12 +138,14 @@ def _parser(
 ) -> tuple[Parser, list[str]]:
     parser = Parser.of(
         command,
-        usage=USAGE,
-        description="--model takes the class path of a subclass of MulDR. --data-dir and --labels "
-        "are short for --data.data_dir and --data.labels.",
+        usage=USAGE.replace(" ", " PHOTOS --labels LABELS ", 1) if command == "distil" else USAGE,
+        description=f"mldr {command}: {COMMANDS[command][1]}. --model takes the class path of a "
+        "subclass of MulDR. --data-dir and --labels are short for --data.data_dir and "
+        "--data.labels.",
     )
     add = parser.add_argument
-    add("--config", action="config", help=f"A file, or one of: {', '.join(shipped())}.")
+    configs = [name for name in shipped() if name not in ("awa", "awa2", "usaa")]  # multiview's
+    add("--config", action="config", help=f"A file, or one of: {', '.join(configs)}.")
     add("--format", type=int, default=FORMAT, help="The version of the config format.")
     add("--seed_everything", type=int, default=0, help="The seed of the whole run.")
     add(

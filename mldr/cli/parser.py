@@ -19,6 +19,12 @@ Layer = tuple[str, dict[str, Any]]  # where some settings come from, and the set
 USAGE = "%(prog)s [--config NAME] [--data-dir DIR] [--out RUN] [options]"
 _SWITCHES = {"--no_transduction": "--transductive=false"}
 _REPEATED = ("--exclusive", "--hierarchy", "--prompt", "--write")
+_HELP_NOISE = (
+    r"(?<=\()type:.*?(?=default:)",
+    r"(?<=\(required),\s+type:.*?(?=\)$|\)\n)",
+    r",\s+(known\s+subclasses:|read\s+a\s+list\s+of\s+paths)[^)]*",
+    r"\s+\(default:\s+(null|False|\(\)|\[\]|\{\})\)",
+)
 
 
 def respelt(args: Sequence[str], short: Mapping[str, str] | None = None) -> list[str]:
@@ -95,10 +101,9 @@ class Parser(ArgumentParser):
         return cls(prog=f"mldr {command}", exit_on_error=False, **options)
 
     def format_help(self, *options: Any) -> str:
-        noise = r"(?s)(?<=\()type:.*?(?=default:)|,\s+known\s+subclasses:[^)]*"
-        text = re.sub(
-            r"\s+\(default:\s+(null|False)\)", "", re.sub(noise, "", super().format_help(*options))
-        )
+        text = super().format_help(*options)
+        for noise in _HELP_NOISE:
+            text = re.sub(noise, "", text, flags=re.DOTALL)
         if "--config" in text:
             return text
         text = re.sub(r"--(?!ckpt)\w+", lambda flag: flag[0].replace("_", "-"), text)

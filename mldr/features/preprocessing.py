@@ -45,10 +45,11 @@ class ExtractionOptions:
 
     Args:
         cache_dir: The feature cache; by default `MLDR_CACHE`, else the user's cache folder.
-        batch_size: Images a forward pass of the trunk, on each device.
+        batch_size: The number of images in one forward pass of the trunk, on each device.
         workers: Threads that read and decode, for each device.
-        precision: 32, 16, bf16 or auto: the trainer's mixed precision, 16 on CUDA, or bf16 on a CPU
-            that has it. That is the default, except that a timm trunk keeps 32 on a CPU.
+        precision: 32, 16, bf16 or auto, which means 16 on CUDA and bf16 on a CPU that supports it.
+            The default is auto, except that a timm trunk on a CPU uses 32 unless the trainer
+            has mixed precision.
         compile: Run the trunk through `torch.compile`.
         strict: Stop at a broken or oversized image, instead of skipping it.
     """

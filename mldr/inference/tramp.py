@@ -20,12 +20,12 @@ from mldr.utils.devices import full_precision
 
 LITERAL_K = 30
 # Over half of the non-empty sets hold any one label, so a walk that has learnt nothing is past 0.5.
-LITERAL_CUT = 0.6
+LITERAL_THRESHOLD = 0.6
 FAINTEST_LINK = 12.0  # no link is weaker than exp(−12) of its row's strongest
 RECOMMENDED_K = 10
 NEIGHBOURS_SHARE = 0.1  # of an image's links: under plain noise, neighbours know little more
 SHIFTED_NEIGHBOURS_SHARE = 0.5
-LOWEST_CUT = 0.1
+LOWEST_THRESHOLD = 0.1
 
 
 def predict(inputs: MethodInput) -> Prediction[Tensor]:
@@ -66,9 +66,9 @@ def tramp(
     else:
         scores = _spread(images, prototypes, k, exact)
     labels = scores >= scores.amax(1, keepdim=True) - 1e-6
-    cut = LITERAL_CUT if literal else _best_cut(scores, labels)
+    threshold = LITERAL_THRESHOLD if literal else _best_threshold(scores, labels)
     for block in blocks(scores, scores.shape[1], "Choosing labels"):
-        labels[block] |= scores[block] > cut
+        labels[block] |= scores[block] > threshold
     return Prediction(labels, scores)
 
 
@@ -92,21 +92,21 @@ def _spread(images: Tensor, prototypes: Prototypes, k: int | None, exact: bool |
     return scores
 
 
-def _best_cut(chances: Tensor, top: Tensor) -> float:
-    """The cut with the best expected F1, of those that give no more labels than are expected.
+def _best_threshold(chances: Tensor, top: Tensor) -> float:
+    """The threshold with the best expected F1, of those that give no more labels than are expected.
 
     top: the labels that are given in any case.
     """
     expected, given, right, parts = float(chances.sum()), 0, 0.0, []
-    for block in blocks(chances, chances.shape[1], "Choosing the cut"):
+    for block in blocks(chances, chances.shape[1], "Choosing the threshold"):
         some, chosen = chances[block], top[block]
         given, right = given + int(chosen.count_nonzero()), right + float(some[chosen].sum())
-        parts.append(some[(some > LOWEST_CUT) & ~chosen].cpu().numpy())
+        parts.append(some[(some > LOWEST_THRESHOLD) & ~chosen].cpu().numpy())
     others = np.sort(np.concatenate(parts))[::-1]
     taken = pad(torch.from_numpy(others[: max(0, round(expected) - given)].astype(float)), (1, 0))
     hits = right + taken.cumsum(0)
     count = int((hits / (expected + given + torch.arange(len(taken)))).argmax())
-    return min(float(others[count]), 0.5) if count < len(others) else LOWEST_CUT
+    return min(float(others[count]), 0.5) if count < len(others) else LOWEST_THRESHOLD
 
 
 def _absorb(images: Tensor, prototypes: Prototypes, k: int, exact: bool | None) -> Tensor:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mldr.metrics import evaluate
-from mldr.report.best_cut import best_cut
+from mldr.report.best_threshold import best_threshold
 from mldr.report.results import Results
 from mldr.report.tables import format_table, metrics_table, per_label_table
 from mldr.utils.escaping import printable
@@ -52,7 +52,7 @@ def truth_tables(results: Results) -> str:
     plain, names = results.cosines, list(results.names)  # unknown cells count for nothing
     methods = {
         "mldr": evaluate(results.labels, results.scores, truth, names),
-        "plain": evaluate(best_cut(plain, truth), plain, truth, names),
+        "plain": evaluate(best_threshold(plain, truth), plain, truth, names),
     }
     notes.insert(0, f"Measured on {int(known.sum()):,} images.")
     notes.append(

@@ -26,7 +26,7 @@ _PROJECTIONS = {"muldr": "Mul-DR", "devise": "DeViSE", "svr": "SVR"}
 _PAPERS_METHODS = {"exdap": "exDAP", "dmp": "DMP", "tramp": "TraMP"}
 _MOST_SEEDS = 1_000
 
-Rows = dict[tuple[str, str], ComparisonRow]
+ComparisonRows = dict[tuple[str, str], ComparisonRow]
 
 
 def compare(
@@ -69,7 +69,7 @@ def compare(
 def _compare(
     experiment: Experiment, seeds: int, chosen: list[str], files: RunFiles
 ) -> tuple[list[ComparisonRow], Path] | None:
-    measured: Rows = {}
+    measured: ComparisonRows = {}
     measure = partial(_measure, measured, experiment.inference())
     for projection in chosen:
         for step in range(seeds):
@@ -102,7 +102,9 @@ def _variant(experiment: Experiment, projection: str, seed: int) -> Experiment:
     return replace(experiment, config=merged(experiment.config, changes))
 
 
-def _measure(rows: Rows, settings: Inference, projection: str, encoding: SelfTraining) -> None:
+def _measure(
+    rows: ComparisonRows, settings: Inference, projection: str, encoding: SelfTraining
+) -> None:
     """A method that reads the prototypes gets a row without self-training, and one with it."""
     target = encoding.target
     assert target.labels is not None

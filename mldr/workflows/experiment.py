@@ -39,17 +39,17 @@ log = logging.getLogger(__name__)
 _GRAPH_FLOATS = 150
 _RESULTS = (METRICS, PREDICTIONS, "projector", "projector_config.pbtxt")
 TRAINING_RESULTS = (*_RESULTS, "agreement.json")  # a student's
-Outcome = tuple[Path, ZeroShotEvaluation] | None  # where a command wrote; None except on rank 0
+RunResult = tuple[Path, ZeroShotEvaluation] | None  # where a command wrote; None except on rank 0
 
 
-def train(experiment: Experiment, then_test: bool) -> Outcome:
+def train(experiment: Experiment, then_test: bool) -> RunResult:
     """Fit, from the folder's last checkpoint if it has one."""
     folder = run_folder(experiment.out, experiment.name)
     with _owning(experiment, folder):
         return _train(experiment, folder, then_test)
 
 
-def _train(experiment: Experiment, folder: Path, then_test: bool) -> Outcome:
+def _train(experiment: Experiment, folder: Path, then_test: bool) -> RunResult:
     resume, step, finished = _resume_point(experiment, folder)
     has_ended = finished and last_checkpoint(folder).exists()
     files = _training_files(experiment, folder, has_ended)
@@ -111,7 +111,7 @@ def validate(experiment: Experiment) -> Mapping[str, float]:
         return intervals.added_to(found[0])
 
 
-def label_target(experiment: Experiment, testing: bool) -> Outcome:
+def label_target(experiment: Experiment, testing: bool) -> RunResult:
     """Test or predict with a checkpoint."""
     path, step = _trained(experiment)
     command = "test" if testing else "predict"
@@ -124,7 +124,7 @@ def label_target(experiment: Experiment, testing: bool) -> Outcome:
 
 def _label(
     experiment: Experiment, path: Path, step: int, files: RunFiles, testing: bool
-) -> Outcome:
+) -> RunResult:
     is_the_runs = testing and path.resolve().parent.parent == files.folder.resolve()
     card = card_path(files.folder) if is_the_runs else None
     _check_outputs(experiment, files, card)

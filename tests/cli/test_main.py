@@ -26,7 +26,9 @@ def test_help_imports_no_heavy_library(command):
 def test_every_command_has_help(command, capsys):
     with pytest.raises(SystemExit) as stop:
         mldr(command, "--help")
-    assert stop.value.code == 0 and f"mldr {command}" in capsys.readouterr().out
+    printed = " ".join(capsys.readouterr().out.split())
+    assert stop.value.code == 0 and f"mldr {command}" in printed
+    assert not any(noise in printed for noise in ("(type:", ", type:", "default: null", "stdin"))
 
 
 def test_an_unknown_command_lists_the_known_ones(capsys):

@@ -1,4 +1,4 @@
-"""Jobs on an accelerator give the CPU's scores: on a pretend one, and on a GPU if there is one."""
+"""Jobs on an accelerator give the CPU's scores: on a simulated one, and on any real GPU."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from tests.devices import jobs, pretend
+from tests.devices import jobs, simulated
 from tests.processes import Process
 
-CUDA, MPS = "pretend cuda tf32", "pretend mps"
+CUDA, MPS = "simulated cuda tf32", "simulated mps"
 # MPS's rules include CUDA's, and the paper's methods alone have code that only CUDA runs.
 USUAL = {("methods", CUDA), ("methods", MPS), ("siglip2", MPS), ("tagging", MPS)}
 
@@ -19,12 +19,12 @@ USUAL = {("methods", CUDA), ("methods", MPS), ("siglip2", MPS), ("tagging", MPS)
 def run_job(name, kind, tiny, folder):
     """In a process of its own. Leaves the job's scores."""
     if kind in (CUDA, MPS):
-        pretend.install("mps" if kind == MPS else "cuda")
+        simulated.install("mps" if kind == MPS else "cuda")
     if "tf32" in kind:
         torch.backends.cuda.matmul.fp32_precision = "tf32"
     torch.backends.cudnn.allow_tf32 = "tf32" in kind
     found = getattr(jobs, name)(jobs.Place("cpu" if kind == "cpu" else "auto", tiny, folder))
-    assert kind not in (CUDA, MPS) or pretend.operations.total() > 10, "the device was not used"
+    assert kind not in (CUDA, MPS) or simulated.operations.total() > 10, "the device was not used"
     (folder / "scores").write_bytes(pickle.dumps(found))
 
 
@@ -68,7 +68,7 @@ def test_a_job_gives_the_scores_that_it_gives_on_the_cpu(scores, job, kind):
 
 
 def make_mistakes(like):
-    device = pretend.install(like)
+    device = simulated.install(like)
     here = torch.nn.functional.normalize(torch.randn(8, 100))
     there, rows = here.to(device), torch.arange(2).to(device)
     mistakes = [
@@ -94,5 +94,5 @@ def make_mistakes(like):
 
 
 @pytest.mark.parametrize("like", ["cuda", "mps"])
-def test_the_pretend_device_refuses_and_rounds_as_a_real_one_does(tmp_path, like):
+def test_the_simulated_device_refuses_and_rounds_as_a_real_one_does(tmp_path, like):
     succeeds(tmp_path, make_mistakes, like)

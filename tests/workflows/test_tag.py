@@ -9,7 +9,7 @@ from mldr import MldrError
 from mldr.datamodules import TableOptions
 from mldr.models.vision_language import prompt_vectors
 from mldr.report.results import Quality, Results
-from mldr.report.summary import best_cut, judging_notes
+from mldr.report.summary import best_threshold, judging_notes
 from tests.helpers import NEW, mldr, refusal, save_tagging_model, snapshot, table
 
 LABELS = ",".join(NEW)
@@ -121,12 +121,16 @@ def test_the_truth_is_measured_and_changes_nothing(photos, trained, tmp_path, ca
     assert ours.split()[1:3] == ["0.000", "1.000"]
 
 
-def test_the_best_cut_is_a_threshold_or_a_top_k():
+def test_the_best_threshold_is_a_threshold_or_a_top_k():
     truth = np.array([[1, 0], [0, 1], [1, -1]])
     by_threshold = np.array([[0.9, 0.1], [0.2, 0.8], [0.7, 0.95]])
     by_row = np.array([[0.2, 0.1], [0.8, 0.9], [0.5, 0.4]])
-    assert best_cut(by_threshold, truth).tolist() == [[True, False], [False, True], [True, True]]
-    assert best_cut(by_row, truth).tolist() == [[True, False], [False, True], [True, False]]
+    assert best_threshold(by_threshold, truth).tolist() == [
+        [True, False],
+        [False, True],
+        [True, True],
+    ]
+    assert best_threshold(by_row, truth).tolist() == [[True, False], [False, True], [True, False]]
 
 
 def test_the_page_and_sidecars_are_written_but_not_in_a_dry_run(photos, trained, tmp_path):

@@ -86,5 +86,5 @@ def _same_count(new: Tensor, old: Tensor) -> Tensor:
         over = ((2 * (new + middle)).sigmoid() - wanted).sum(0) > 0
         over |= (new + middle > 0).sum(0) > count
         low, high = torch.where(over, low, middle), torch.where(over, middle, high)
-    # At `low` itself some image may lie on the cut, where rounding would decide its tag.
+    # At `low` itself some image may lie on the threshold, where rounding would decide its tag.
     return low - MARGIN * (new != old).any(0)

@@ -12,7 +12,7 @@ from mldr.inference.tagging.copies import find_bursts, find_copies
 from mldr.inference.tagging.exemplars import GROUP, evenly
 from mldr.inference.tagging.label_terms import LARGEST_LOGIT, LabelTerms, Views
 from mldr.inference.tagging.records import ImageFeatures
-from mldr.inference.tagging.regression import Fit, Judged, Prior, fit_few, fit_many
+from mldr.inference.tagging.regression import Coefficients, Judged, Prior, fit_few, fit_many
 from mldr.inference.tagging.review import is_narrow
 
 FEW = 100  # images up to which the priors are averaged; past it, a sample of them picks one
@@ -108,7 +108,7 @@ class Examples:
         return min(FEW, isqrt(2**24 // len(self.vectors)))
 
     @cached_property
-    def _on_few(self) -> tuple[Fit, Prior]:
+    def _on_few(self) -> tuple[Coefficients, Prior]:
         narrow = is_narrow(self.images.points(evenly(self.sample, 1_000)))
         return fit_few(self._judged(self.places(self._few)), self._pivot, narrow)
 
@@ -150,7 +150,7 @@ class Examples:
 
         return blocks
 
-    def _terms(self, fit: Fit) -> LabelTerms:
+    def _terms(self, fit: Coefficients) -> LabelTerms:
         columns = torch.where(self.weights.any(0), torch.arange(len(self.vectors)), -1)
         slope, device = 1 + fit.slope, self.vectors.device
         bias = fit.bias + slope * PRIOR_SHIFT

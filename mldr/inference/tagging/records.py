@@ -94,16 +94,16 @@ class Vocabulary:
     def pairs(self) -> list[tuple[int, int]]:
         """The same, as a list."""
         columns, pairs = {name: column for column, name in enumerate(self.names)}, []
-        for kind in self.parents:
-            line = [kind]
+        for child in self.parents:
+            line = [child]
             while line[-1] in self.parents and len(line) <= len(columns):
                 line.append(self.parents[line[-1]])
             if len(set(line)) < len(line) or not set(line) <= columns.keys():
                 raise MldrError(
-                    f"The hierarchy above {kind!r} runs in a circle, or out of the list of "
-                    "labels. Give each kind another label as its parent."
+                    f"The hierarchy above {child!r} runs in a circle, or out of the list of "
+                    "labels. Give each child another label as its parent."
                 )
-            pairs += [(columns[kind], columns[name]) for name in line[1:]]
+            pairs += [(columns[child], columns[name]) for name in line[1:]]
         return pairs
 
     def label_of_phrase(self) -> Tensor:

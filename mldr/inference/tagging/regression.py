@@ -35,7 +35,7 @@ class Judged(NamedTuple):
     weights: Tensor
 
 
-class Fit(NamedTuple):
+class Coefficients(NamedTuple):
     """What to add to the logits: slope × logits + bias + weights · views."""
 
     weights: Tensor
@@ -51,7 +51,7 @@ class Prior(NamedTuple):
     linear: Tensor
 
 
-def fit_few(judged: Judged, pivot: Tensor, narrow: bool) -> tuple[Fit, Prior]:
+def fit_few(judged: Judged, pivot: Tensor, narrow: bool) -> tuple[Coefficients, Prior]:
     """The modes under several priors, averaged by their evidence; and the mean of those priors.
 
     pivot: (labels,), the typical logit, about which a label's own slope turns.
@@ -66,7 +66,7 @@ def fit_few(judged: Judged, pivot: Tensor, narrow: bool) -> tuple[Fit, Prior]:
     shares, chances = pivot.new_tensor([INFORMATIVE, NARROW_CHANCES if narrow else USUAL_CHANCES])
     either = torch.stack([shares.log()[:, None] + for_name, (1 - shares).log()[:, None] + against])
     trust = (chances.log() + either.logsumexp(0).sum(1)).softmax(0) @ either.softmax(0)[0]
-    fit = Fit(
+    fit = Coefficients(
         nameless.weights.lerp(named.weights, trust[:, None]),
         trust * (1 + named.slope) - 1,
         nameless.bias.lerp(named.bias, trust),
@@ -76,7 +76,7 @@ def fit_few(judged: Judged, pivot: Tensor, narrow: bool) -> tuple[Fit, Prior]:
 
 def _average(
     judged: Judged, kernel: Tensor, pivot: Tensor, priors: list[tuple[float, float]]
-) -> tuple[Fit, Tensor, Tensor]:
+) -> tuple[Coefficients, Tensor, Tensor]:
     """The mean fit under these widths, the mean widths, and each label's log evidence."""
     logits, truth, weights = (part.T for part in judged[1:])
     turned = SLOPE_PER_SHIFT * (logits - pivot[:, None])
@@ -90,7 +90,7 @@ def _average(
     for_own, for_linear = torch.einsum("p,pw,pli->wli", shares, widths**2, duals)
     shift, slope = shares @ shared
     turn = SLOPE_PER_SHIFT * (for_own * turned).sum(1)
-    fit = Fit(
+    fit = Coefficients(
         judged.views.combine(for_linear.T / judged.views.count),
         SHARED_SLOPE * slope + turn,
         SHARED_SHIFT * shift + for_own.sum(1) - turn * pivot,
@@ -130,7 +130,7 @@ def _mode(
 
 def fit_many(
     blocks: Callable[[], Iterable[Judged]], pivot: Tensor, prior: Prior, steps: int
-) -> Fit:
+) -> Coefficients:
     """The mode under one prior, by L-BFGS. Time is linear in the images, which come in blocks."""
     views = next(iter(blocks())).views
     trust, shift, linear = prior.trust, prior.shift, prior.linear[:, None] / views.count**0.5
@@ -139,11 +139,11 @@ def fit_many(
     # Shifts and slopes are much stiffer than the rest, so they are solved for in smaller units.
     unit = 0.1
 
-    def current() -> Fit:
+    def current() -> Coefficients:
         turn = unit * shift * SLOPE_PER_SHIFT * own[1]
         bias = unit * (unit * SHARED_SHIFT * shared[0] + shift * own[0]) - turn * pivot
         slope = trust * (1 + unit**2 * SHARED_SLOPE * shared[1]) - 1 + turn
-        return Fit(linear * directions, slope, bias)
+        return Coefficients(linear * directions, slope, bias)
 
     def loss() -> float:
         """The gradient is written out, as callers may be in inference mode."""

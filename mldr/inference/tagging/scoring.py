@@ -116,9 +116,9 @@ def _word_logits(cosines: Tensor) -> Tensor:
 
 
 def _rounds(vocabulary: Vocabulary) -> list[tuple[Tensor, Tensor]]:
-    """The labels that compete, and their phrases, from the most general to those without kinds.
+    """The labels that compete, and their phrases, from the most general to those without children.
 
-    No round holds a kind and its parent. A label's last round gives its logit.
+    No round holds a child and its parent. A label's last round gives its logit.
     """
     pairs, left, rounds = (
         vocabulary.pairs(),
@@ -130,7 +130,7 @@ def _rounds(vocabulary: Vocabulary) -> list[tuple[Tensor, Tensor]]:
         index.tolist() if isinstance(index, Tensor) else index or range(len(vocabulary.names))
     )
     while True:
-        rivals = left - {kind for kind, parent in pairs if parent in left}
+        rivals = left - {child for child, parent in pairs if parent in left}
         theirs = [phrase for phrase, label in enumerate(label_of) if label in rivals]
         rounds.append((sorted(rivals), theirs))
         if not (above := {parent for _, parent in pairs if parent in left}):

@@ -5,13 +5,13 @@ from torch import Tensor
 
 from mldr.inference.tagging.records import DecisionRules, Vocabulary
 
-FULL_LEAN = 2.0  # logits: the cut moves between scores of 0.88 and 0.12
+FULL_LEAN = 2.0  # logits: the threshold moves between scores of 0.88 and 0.12
 
 
 def choose_sets(logits: Tensor, rules: DecisionRules, vocabulary: Vocabulary) -> Tensor:
-    """Take labels from the likeliest down to the cut, passing over those that break a rule.
+    """Take labels from the likeliest down to the threshold, passing over those that break a rule.
 
-    logits: (images, labels), infinite where judged, and no lower for a parent than for its kinds.
+    logits: (images, labels), infinite where judged, and no lower for a parent than for its child.
     A judgement outranks the rules.
     """
     likely = logits > rules.threshold - FULL_LEAN * rules.lean
@@ -50,15 +50,17 @@ def choose_sets(logits: Tensor, rules: DecisionRules, vocabulary: Vocabulary) ->
 
 
 def imply(values: Tensor, ancestors: Tensor) -> Tensor:
-    """Raise each parent's value (images, labels) to the highest of its kinds'."""
+    """Raise each parent's value (images, labels) to the highest of its children's."""
     if not ancestors.numel():
         return values
-    kinds, parents = ancestors
-    return values.scatter_reduce(1, parents.expand(values.shape[0], -1), values[:, kinds], "amax")
+    children, parents = ancestors
+    return values.scatter_reduce(
+        1, parents.expand(values.shape[0], -1), values[:, children], "amax"
+    )
 
 
 def complete(cells: Tensor, ancestors: Tensor) -> Tensor:
-    """Fill unknown cells: what has a kind has its parent, and what lacks a parent has no kind."""
+    """Fill unknown cells: what has a child has its parent, and what lacks a parent has no child."""
     if not ancestors.numel():
         return cells
     present, absent = imply(cells == 1, ancestors), imply(cells == 0, ancestors.flip(0))

@@ -25,8 +25,8 @@ class TaggerOptions:
             By default a checkpoint's own.
         tagger: A saved tagger to apply, in place of labels. It may be remote, as in
             hf://OWNER/REPOSITORY/FILE.
-        model: A CLIP-style Hugging Face model or its folder; by default SigLIP 2. Beside ckpt_path,
-            the folder that its model has moved to, or the class path of your subclass of MulDR.
+        model: A CLIP-style Hugging Face model or its folder; by default SigLIP 2. With ckpt_path,
+            the new folder of the checkpoint's tower, or the class path of your subclass of MulDR.
         ckpt_path: A checkpoint or run folder to tag with, local or remote.
         space: Where that checkpoint's word vectors are now.
         data_dir: The folder to look for them in.
@@ -35,12 +35,12 @@ class TaggerOptions:
             file of them.
         method: exdap, dmp, tramp or one of your own. By default tramp, or adapt in a word space.
         lean: From -1 (precision) to 1 (recall); by default 0.
-        min_precision: Give the most tags of which this share is right, such as 0.95, as judged on
-            examples that are held out in turn.
+        min_precision: Choose the threshold that reaches this precision, such as 0.95, in
+            cross-validation on the examples.
         transductive: Use the other images as evidence; --no-transduction does not.
         max_labels: The most labels that an image may get.
-        exclusive: Groups such as "day,night", of each of which an image gets one label at most.
-            The flag may be repeated.
+        exclusive: A group such as "day,night", of which an image gets at most one label. It may be
+            repeated.
         strict: Stop at an unreadable image, instead of skipping it.
         extraction: How images become features.
         table: Column, separator and encoding options for files of labels, images or examples.

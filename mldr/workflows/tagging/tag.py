@@ -44,7 +44,7 @@ def tag(
     outputs: Outputs | None = None,
     **options: Any,
 ) -> Tagged:
-    """Give each image in a folder a set of your labels, which may be empty. There is no threshold.
+    """Give each image in a folder a set of your labels, which may be empty.
 
     Args:
         images: Folders, which are searched to any depth; images; lists or tables of their paths, or
@@ -53,7 +53,8 @@ def tag(
         out: A .csv, .jsonl, .parquet or, for FiftyOne, .json file of the tags; - prints CSV.
         examples: A label table for some images, in the folder or not; or saved corrections.
             It may be repeated, and the later file then wins, cell by cell.
-        ask: List this many images that are best worth judging, and put them first on the page.
+        ask: List this many images whose true labels would help most, and put them first on the
+            page.
         truth: A label table to measure the tags against.
         limit: Tag a sample of this many images.
         save_tagger: Where to save the fitted tagger.
@@ -138,7 +139,7 @@ def _command(images: Sequence[PathLike], arguments: dict[str, Any]) -> list[str]
             value = [_inline(read_labels(group)) for group in value]
         elif name == "hierarchy" and isinstance(value, Mapping):
             pairs = read_hierarchy(value, [])[1].items()
-            value = "; ".join(f"{parent}: {kind}" for kind, parent in pairs)
+            value = "; ".join(f"{parent}: {child}" for child, parent in pairs)
         flag = "--" + (name if "." in name or name == "ckpt_path" else name.replace("_", "-"))
         for each in [value] if "." in name else _listed(value):
             try:

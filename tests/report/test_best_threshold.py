@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mldr.report import best_cut as module
+from mldr.report import best_threshold as module
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -17,4 +17,4 @@ def test_no_threshold_or_top_k_does_better(seed, monkeypatch):
 
     places = (-scores).argsort(1, kind="stable").argsort(1)
     choices = [scores >= cut for cut in scores.flat] + [places <= k for k in range(4)]
-    assert f1(module.best_cut(scores, truth)) == max(map(f1, choices))
+    assert f1(module.best_threshold(scores, truth)) == max(map(f1, choices))

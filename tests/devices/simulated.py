@@ -1,4 +1,4 @@
-"""A pretend accelerator that computes on the CPU and keeps CUDA's or MPS's rules.
+"""A simulated accelerator that computes on the CPU and keeps CUDA's or MPS's rules.
 
 Its tensors have the device `second:0` and hold a CPU tensor, so results are real. An operation
 fails where it would on the real device: on a CPU operand (other than a 0-dim one or an index), on
