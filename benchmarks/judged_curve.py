@@ -30,7 +30,10 @@ def curve_table(task: Task) -> dict[str, float]:
     points = normalize(points - points.mean(0))
     order = torch.randperm(len(truth), generator=torch.Generator().manual_seed(0))
     found: dict[str, Tensor] = defaultdict(lambda: torch.zeros_like(truth))
-    found[STOCK], found["mldr, 0"] = _thresholded(tags.cosines, truth), tags.labels
+    found[STOCK], found["mldr, 0"] = (
+        _thresholded(task.inputs().evidence.cosines, truth),
+        tags.labels,
+    )
     for test in order.tensor_split(FOLDS):
         pool = order[~torch.isin(order, test)]
         images = ImageFeatures(task.arrays["embeddings"][pool])

@@ -17,6 +17,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytorch_lightning as pl
@@ -155,11 +156,10 @@ def student(folder: Path, seeds: range) -> None:
     print(format_table(["teacher's F1", "student's F1", "agreement"], [row], markdown=True))
 
 
+# Later steps read the same blocks again, and take no more memory.
+@patch.multiple(examples, STEPS=2, QUICK_STEPS=2)
 def memory(work: Path, images: int = 118_287, labels: int = 80) -> None:
     """One epoch, and the fitting after it, on random features in a real cache."""
-    examples.STEPS = examples.QUICK_STEPS = (
-        2  # later steps read the same blocks again, and take no more memory
-    )
     keys = [key_of(str(row)) for row in range(images)]
     with open_store(work, "features", {}) as store:
         for start in range(0, images, 2000):
@@ -170,7 +170,8 @@ def memory(work: Path, images: int = 118_287, labels: int = 80) -> None:
 
     class Cached(ZeroShotDataModule):
         def extract_features(self, collection: Collection, *_: object) -> FeatureSet:
-            return FeatureSet(collection, np.arange(images), store.rows(keys))
+            rows = store.rows([keys[int(name)] for name in collection.ids])
+            return FeatureSet(collection, np.arange(len(collection)), rows)
 
     truth = np.random.default_rng(0).random((images, labels)) < 0.036
     source = Collection([f"{row:06}" for row in range(images)], list(WORDS[:labels]), truth)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import review
+from benchmarks import review, training
+from benchmarks.judged_curve import curve_table
 from benchmarks.tagging import hard_cases, muldr_tasks
 from benchmarks.tagging_data import EIGHT_SETS, language_task, micro_f1
 from mldr.metrics import evaluate
@@ -74,3 +75,14 @@ def test_muldr_in_feature_space_over_five_seeds(real_data):
     runs, truth = [task.tag() for task in tasks], tasks[0].truth
     assert np.mean([micro_f1(labels, truth) for labels in runs]) >= 0.56
     assert np.mean([(labels != truth).float().mean() for labels in runs]) <= 0.22
+
+
+def test_twenty_examples_teach_it_more_than_they_teach_a_linear_probe(tasks):
+    f1 = curve_table(tasks["aquarium"].rows(slice(None, None, 2)))
+    assert f1["mldr, 20"] > f1["probe, 20"] + 0.05
+
+
+@pytest.mark.thorough
+def test_the_benchmark_of_training_memory_runs(tasks, tmp_path, capsys):
+    training.memory(tmp_path, images=2_500, labels=5)
+    assert "GB at the peak" in capsys.readouterr().out
