@@ -70,9 +70,9 @@ def refuse_rivals(path: Path, pieces: Sequence[Annotations]) -> None:
     """Refuse two files that label the same images differently."""
     holders, pairs = defaultdict[tuple[Path, str], list[int]](list), set[tuple[int, int]]()
     for number, piece in enumerate(pieces):
-        for image in {each.image for each in piece.claims}:
-            pairs.update((earlier, number) for earlier in holders[piece.folder, image])
-            holders[piece.folder, image].append(number)
+        for key in {(piece.folder, each.image) for each in piece.claims}:
+            pairs.update((earlier, number) for earlier in holders[key])
+            holders[key].append(number)
     for first, second in ((pieces[a], pieces[b]) for a, b in sorted(pairs)):
         shared = {each.image for each in first.claims}
         overlap = replace(second, claims=[each for each in second.claims if each.image in shared])
