@@ -11,6 +11,7 @@ from pathlib import Path
 from mldr.datamodules.formats.annotations import Annotations, disagreement
 from mldr.datamodules.formats.documents import starts_with
 from mldr.datamodules.formats.fields import unread_error
+from mldr.datamodules.formats.matching import image_stem
 from mldr.datamodules.formats.options import TableOptions
 from mldr.datamodules.formats.parts import part_in_path, role_of
 from mldr.utils.errors import MldrError, first_line
@@ -87,8 +88,7 @@ def join(path: Path, pieces: Sequence[Annotations]) -> Annotations:
     claims = []
     for piece in pieces:
         prefix = f"{relative(piece.folder, path)}/".removeprefix("./")
-        stem = piece.path.stem
-        part = part_in_path(relative(piece.path, path)) or (stem if role_of(stem) else "")
+        part = part_in_path(relative(piece.path, path)) or _part_in_name(piece)
         for each in piece.claims:
             is_absolute = each.image.startswith("/") or ":" in each.image[:6]
             image = each.image if is_absolute else prefix + each.image
@@ -96,6 +96,13 @@ def join(path: Path, pieces: Sequence[Annotations]) -> Annotations:
     names = list(dict.fromkeys(name for piece in pieces for name in piece.names))
     files = [file for piece in pieces for file in (piece.path, *piece.files)]
     return Annotations(path, path, names, claims, all(piece.closed for piece in pieces), files)
+
+
+def _part_in_name(piece: Annotations) -> str:
+    """`train` of `train.xml`, but not of the file that goes with an image `train.jpg`."""
+    stem = piece.path.stem
+    images = (image_stem(each.image) for each in piece.claims)
+    return stem if role_of(stem) and image_stem(stem) not in images else ""
 
 
 def first_folder(top: Path, *names: str) -> Path:
