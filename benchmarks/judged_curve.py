@@ -25,15 +25,13 @@ def curve_table(task: Task) -> dict[str, float]:
 
     The tagger picks its images. The probe gets random ones, and the best threshold for free.
     """
-    truth, tags = task.truth, task.fit()[1]
+    truth, inputs = task.truth, task.inputs()
+    tags = inputs.predict("tramp")
     points = normalize(task.arrays["embeddings"].float())
     points = normalize(points - points.mean(0))
     order = torch.randperm(len(truth), generator=torch.Generator().manual_seed(0))
     found: dict[str, Tensor] = defaultdict(lambda: torch.zeros_like(truth))
-    found[STOCK], found["mldr, 0"] = (
-        _thresholded(task.inputs().evidence.cosines, truth),
-        tags.labels,
-    )
+    found[STOCK], found["mldr, 0"] = thresholded(inputs.evidence.cosines, truth), tags.labels
     for test in order.tensor_split(FOLDS):
         pool = order[~torch.isin(order, test)]
         images = ImageFeatures(task.arrays["embeddings"][pool])
@@ -43,7 +41,7 @@ def curve_table(task: Task) -> dict[str, float]:
             examples[asked[:size]] = truth[asked[:size]].to(torch.int8)
             found[f"mldr, {size}"][test] = task.tag(examples)[test]
         for name, rows in [*((f"probe, {size}", pool[:size]) for size in SIZES[1:]), (FULL, pool)]:
-            found[name][test] = _thresholded(
+            found[name][test] = thresholded(
                 _probe(points[rows], truth[rows], points[test]), truth[test]
             )
     return {name: micro_f1(labels, truth) for name, labels in found.items()}
@@ -96,5 +94,6 @@ def _probe(points: Tensor, truth: Tensor, others: Tensor) -> Tensor:
     return others @ torch.linalg.solve(gram, points.T @ (truth.float() - mean)) + mean
 
 
-def _thresholded(scores: Tensor, truth: Tensor) -> Tensor:
+def thresholded(scores: Tensor, truth: Tensor) -> Tensor:
+    """The labels by the threshold or top-k that suits the truth best."""
     return torch.from_numpy(best_threshold(scores.numpy(), truth.numpy()))

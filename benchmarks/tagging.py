@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from benchmarks import review
-from benchmarks.judged_curve import curve_table, draw_curve
+from benchmarks.judged_curve import curve_table, draw_curve, thresholded
 from benchmarks.measure import timed
 from benchmarks.tagging_data import EIGHT_SETS, Task, language_task, micro_f1, show, trunk_features
 from mldr.inference import Prediction, predict_labels
@@ -23,7 +23,6 @@ from mldr.inference.tagging import appearance, competition
 from mldr.inference.tagging.records import ImageFeatures, Vocabulary
 from mldr.metrics import evaluate
 from mldr.models.vision_language import DEFAULT_MODEL, prompt_vectors
-from mldr.report.best_threshold import best_threshold
 from mldr.spaces import open_space
 from mldr.workflows.projection import fit_head
 
@@ -102,9 +101,7 @@ def main_table(task: Task) -> Figures:
     inputs = task.inputs()
     runs = {method: inputs.predict(method) for method in ("exdap", "dmp", "tramp")}
     tags, cosines = runs["tramp"], inputs.evidence.cosines
-    stock = Prediction(
-        torch.from_numpy(best_threshold(cosines.numpy(), task.truth.numpy())), cosines
-    )
+    stock = Prediction(thresholded(cosines, task.truth), cosines)
     return _f1_and_map({"stock, threshold from the truth": stock, **runs}, task) | {
         "decisions that a saved tagger keeps": float(
             (tags.tagger.anonymous().predict(inputs.images).labels == tags.labels).float().mean()
